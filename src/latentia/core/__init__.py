@@ -1,0 +1,1 @@
+"""What every layer shares: protocols, statistics, errors, threads and the model file."""

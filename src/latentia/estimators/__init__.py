@@ -1,0 +1,1 @@
+"""The public classes. scikit-learn's conventions stop here."""

@@ -1,0 +1,1 @@
+"""Models: what turns log densities into weights, and weights into parameters."""

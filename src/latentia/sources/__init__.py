@@ -1,0 +1,1 @@
+"""Where the rows live, which decides where the work runs."""
