@@ -51,7 +51,7 @@ def read_text(text: Cells, decimal: str | None, order: str | None, plain: bool) 
     if text.null_count < len(text) and (moments := dates.parse_iso(text)) is not None:
         return Column(moments, faithful=moments.type.tz is None)
     spellings = _Spellings(text)
-    column = spellings.as_numbers(decimal) or spellings.as_dates(order) or spellings.as_words()
+    column = spellings.as_dates(order) or spellings.as_numbers(decimal) or spellings.as_words()
     if plain and "." in column.readings and not matches(spellings.text, ".*,.*").any():
         return column.readings["."]
     return column
@@ -98,8 +98,8 @@ class _Spellings:
         return self._choose(fits, order, lambda order: pa.array(moments[order]), faithful, "date", fix)
 
     def as_words(self) -> Column:
-        """Spellings that differ only in letter case all become the commonest."""
-        _, groups = encode(pc.utf8_lower(self.words))
+        """Spellings that differ only in case, width or a final period all become the commonest."""
+        _, groups = encode(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(self.words, "NFKD")), "."))
         by_count = np.argsort(-self.counts, kind="stable")
         commonest = by_count[np.unique(groups[by_count], return_index=True)[1]]
         words = self.words.take(to_arrow(commonest[groups]))

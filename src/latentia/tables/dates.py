@@ -37,9 +37,9 @@ def parse(cell: str | None, order: str) -> datetime | None:
     clock = f"{hour:02}:{minute or '00'}{second or ''}{'Z' if zone in ('z', 'utc') else zone or ''}"
     try:
         moment = datetime.fromisoformat(f"{_iso_day(found[1] or '1970-1-1', order)}T{clock}")
-    except ValueError:
+        return moment.astimezone(UTC) if zone else moment
+    except (ValueError, OverflowError):
         return None
-    return moment.astimezone(UTC) if zone else moment
 
 
 def _iso_day(text: str, order: str) -> str:

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import sys
+import unicodedata
 import zipfile
 import zlib
 from datetime import timedelta
@@ -115,4 +116,5 @@ def _as_text(value: object, decimal: str | None) -> str:
         value = value.total_seconds()
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal or ".")
-    return str(getattr(value, "value", value))  # An error cell's value is its text, such as #DIV/0!.
+    # An error cell's value is its text, such as #DIV/0!.
+    return unicodedata.normalize("NFC", str(getattr(value, "value", value)))

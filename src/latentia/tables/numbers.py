@@ -21,7 +21,10 @@ THOUSANDS = {".": ",", ",": "."}  # By decimal mark.
 
 def spelling(decimal: str) -> str:
     """The pattern of a number with this decimal mark, its thousands grouped or not."""
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{THOUSANDS[decimal]} ']\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    gap = f"[{THOUSANDS[decimal]} ']"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{gap}\d{{3}})+"
+    if decimal == ".":
+        whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # Lakhs and crores.
     return rf"[-+]?(?:(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
 
 

@@ -53,7 +53,7 @@ def read_table(
             cell = str(cells[row]).strip()[:60]
             problems[column] = f"{name}, {grid.unit} {grid.lines[row]}, column {column!r}: {cell!r} {reason}"
         if read.merged:
-            grid.notes.append(f"Ignored letter case in column {column!r}, reading {read.merged}.")
+            grid.notes.append(f"Merged like spellings in column {column!r}, reading {read.merged}.")
     frame = pa.table([read.values for read in columns], names=names)
     kept = [
         read.values if read.faithful and not grid.stored else cells
