@@ -48,7 +48,7 @@ def test_ids_survive_a_crossing(seed):
     sizes = random.integers(12, 26, (2, 2))
     paths = [(140, 90) + velocities * f for f in range(-28, 28)]
     frames = follow(
-        mask_of(*np.hstack([corners, sizes + random.integers(0, 2, (2, 2))])) for corners in paths
+        mask_of(*np.hstack([corners, sizes + random.integers(0, 5, (2, 2))])) for corners in paths
     )
     assert ids(frames) == {1, 2}
     assert all(box.merged for box in frames[28])

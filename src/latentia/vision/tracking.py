@@ -17,7 +17,7 @@ from latentia.vision.regions import find_regions
 
 _MIN_AREA_SHARE = 4e-4
 _MOSTLY = 0.5  # The share of a box that must lie in another to be inside it.
-_MIN_VELOCITY_GAIN = 0.2
+_MIN_VELOCITY_GAIN, _GROUP_VELOCITY_GAIN = 0.2, 0.05
 _GROWTH_RATE, _SHRINK_RATE = 0.3, 0.05  # A region that shrinks is more often hidden than smaller.
 _PIECE_GROWTH = 1.3  # Pieces of one object span at most this many times its size...
 _PIECE_COVER = 0.6  # ...and their boxes cover this share of that span.
@@ -60,14 +60,12 @@ class _Track:
         self.box, self.missed, self.shared = box, 0, 0
         self.sightings += 1
 
-    def see_in_group(self, region: np.ndarray, outermost: np.ndarray) -> None:
-        """Move into the region, and up to those of its four edges to which this track is the closest."""
+    def see_in_group(self, region: np.ndarray) -> None:
+        """Carry on, but stay inside the region. Following its edges would make crossing tracks bounce."""
         near, far = (region - self.box).reshape(2, 2)
-        owns_near, owns_far = outermost.reshape(2, 2)
-        inside = np.where(near > far, (near + far) / 2, np.clip(0, near, far))
-        shift = np.select([owns_near & ~owns_far, owns_far & ~owns_near], [near, far], inside)
+        shift = np.where(near > far, (near + far) / 2, np.clip(0, near, far))
         self.box = self.box + np.tile(shift, 2)
-        self.velocity += _MIN_VELOCITY_GAIN / 4 * shift
+        self.velocity += _GROUP_VELOCITY_GAIN * shift
         self.missed = 0
         self.shared += 1
 
@@ -154,11 +152,9 @@ class Tracker:
             if costs and min(costs.values()) < 1:
                 homes[min(costs, key=costs.__getitem__)] = index
         grouped = np.bincount(homes[homes >= 0], minlength=len(regions)) > 1
-        for index in np.flatnonzero(grouped):
-            group = [tracks[i] for i in np.flatnonzero(homes == index)]
-            boxes = np.array([track.box for track in group])
-            for track, outermost in zip(group, boxes == _hull(boxes), strict=True):
-                track.see_in_group(regions[index], outermost)
+        for track, home in zip(tracks, homes, strict=True):
+            if home >= 0 and grouped[home]:
+                track.see_in_group(regions[home])
         return regions[~grouped]
 
     def _pair(self, regions: np.ndarray) -> np.ndarray:
