@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from importlib import import_module
+from os import PathLike, fspath
 from typing import Any, TypeVar
 
 import numpy as np
@@ -101,6 +102,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"tuple": _encode(list(value), arrays)}
         case set() | frozenset():
             return {"set": _encode(sorted(value, key=str), arrays)}
+        case PathLike():
+            return fspath(value)
         case range():
             return {"range": [value.start, value.stop, value.step]}
         case dict():

@@ -22,7 +22,7 @@ from latentia.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ITEMS_PER_THREAD = 16  # Bounds the results that wait to be merged.
+_ITEMS_PER_THREAD = 64  # Bounds the results that wait to be merged.
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -43,6 +43,32 @@ def map_threads(
     window = n_threads * _ITEMS_PER_THREAD
     for start in range(0, len(items), window):
         yield from _share(function, items[start : start + window], n_threads)
+
+
+def fold_threads(
+    function: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+    n_jobs: int | None = None,
+) -> Result:
+    """Merge the results in the items' order, each as soon as its turn comes, so that few are held."""
+    if len(items) == 1:
+        return function(items[0])
+    lock = threading.Lock()
+    ready: dict[int, Result] = {}
+    total: Any = None
+    turn = 0
+
+    def work(index: int) -> None:
+        nonlocal total, turn
+        ready[index] = function(items[index])
+        with lock:
+            while turn in ready:
+                total = merge(total, ready.pop(turn)) if turn else ready.pop(turn)
+                turn += 1
+
+    deque(map_threads(work, range(len(items)), n_jobs), maxlen=0)
+    return total
 
 
 def _share(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:

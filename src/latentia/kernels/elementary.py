@@ -37,4 +37,6 @@ def log(x: float) -> float:
     q = s * s
     c = _ATANH
     high = c[5] + q * (c[6] + q * (c[7] + q * (c[8] + q * c[9])))
-    return np.int32(exponent) * _LOG2 + s * (c[0] + q * (c[1] + q * (c[2] + q * (c[3] + q * (c[4] + q * high)))))
+    return np.int32(exponent) * _LOG2 + s * (
+        c[0] + q * (c[1] + q * (c[2] + q * (c[3] + q * (c[4] + q * high))))
+    )

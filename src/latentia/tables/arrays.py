@@ -51,3 +51,11 @@ def try_cast(cells: Cells, kind: pa.DataType) -> Cells | None:
         return cells.cast(kind)
     except pa.ArrowInvalid:
         return None
+
+
+def as_numpy(cells: Cells) -> np.ndarray:
+    """A vector of numbers, with NaN for nulls."""
+    if cells.null_count:
+        cells = pc.coalesce(cells.cast(pa.float64(), safe=False), to_arrow(np.array([np.nan]))[0])
+    whole = cells.chunk(0) if isinstance(cells, pa.ChunkedArray) and cells.num_chunks == 1 else _joined(cells)
+    return np.from_dlpack(whole) if len(whole) else np.empty(0)

@@ -1,0 +1,136 @@
+"""The unit of work: some rows, stored column by column."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+Value = TypeVar("Value")
+
+_CACHE_CELLS = 2**17
+
+
+def block_bounds(n_rows: int, width: int) -> np.ndarray:
+    """Where blocks begin and end, for `width` numbers a row. Threads play no part, so results repeat."""
+    n_blocks = -(-n_rows // min(max(_CACHE_CELLS // width, 512), 16_384))
+    if n_blocks > 1:
+        n_blocks += n_blocks % 2  # An odd block would leave all threads but one idle.
+    return np.arange(n_blocks + 1) * n_rows // max(n_blocks, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    values: Any  # (columns, rows): a C-ordered array with NaN for missing cells, or a SciPy CSC array
+    weights: np.ndarray | None = None
+    labels: np.ndarray | None = None  # Known components, -1 where unknown.
+    bounds: np.ndarray | None = None  # For sequences: where each begins, and the last one's end.
+    positions: Any = None  # Each row's number in the whole input: a range or an array.
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, sparse.sparray)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        numbers = self.positions
+        return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute once what does not change from pass to pass."""
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def columns(self, index: Any) -> np.ndarray:
+        """Some columns as dense float64, (len(index), rows). Do not write to the result."""
+        whole = len(index) == self.values.shape[0] and not self.is_sparse and (np.diff(index) == 1).all()
+        chosen = self.values if whole else self.values[index]
+        return np.ascontiguousarray(chosen.toarray() if self.is_sparse else chosen, dtype=float)
+
+    def squares(self) -> np.ndarray:
+        """Each column's sum of squares: one cheap look that is finite only if every cell is."""
+
+        def compute() -> np.ndarray:
+            if self.values.dtype.kind != "f":
+                return np.zeros(self.values.shape[0])
+            with np.errstate(over="ignore"):
+                return (
+                    (self.values * self.values).sum(axis=1)
+                    if self.is_sparse
+                    else np.vecdot(self.values, self.values)
+                )
+
+        return self.remember("squares", compute)
+
+    def missing_columns(self) -> np.ndarray:
+        return np.isnan(self.squares())
+
+    def take(self, rows: Any) -> "Block":
+        """The rows that an index, mask or slice picks, no longer as sequences."""
+        values = self.values[:, rows]
+        return Block(
+            values if self.is_sparse else np.ascontiguousarray(values),
+            None if self.weights is None else self.weights[rows],
+            None if self.labels is None else self.labels[rows],
+            positions=self.row_numbers[rows],
+        )
+
+    def without(self, rows: np.ndarray) -> "Block | None":
+        """Drop the masked rows. In a sequence they keep their place, with every cell missing."""
+        if not rows.any():
+            return self
+        if self.bounds is not None:
+            return replace(self, values=np.where(rows, np.nan, self.columns(np.arange(self.values.shape[0]))))
+        return None if rows.all() else self.take(~rows)
+
+    def split(self, width: int) -> list["Block"]:
+        cuts = cut_points(self.n_rows, width, self.bounds)
+        if len(cuts) <= 2:
+            return [self]
+        return [
+            replace(self.take(slice(start, stop)), bounds=bounds_between(self.bounds, start, stop))
+            for start, stop in zip(cuts[:-1], cuts[1:], strict=True)
+        ]
+
+
+def cut_points(n_rows: int, width: int, bounds: np.ndarray | None) -> list[int]:
+    """`block_bounds`, moved so that no sequence is cut."""
+    if bounds is None:
+        return block_bounds(n_rows, width).tolist()
+    return np.unique(bounds[np.searchsorted(bounds, block_bounds(n_rows, 2 * width))]).tolist()
+
+
+def bounds_between(bounds: np.ndarray | None, start: int, stop: int) -> np.ndarray | None:
+    if bounds is None:
+        return None
+    return bounds[np.searchsorted(bounds, start) : np.searchsorted(bounds, stop) + 1] - start
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+
+    def joined(name: str) -> np.ndarray | None:
+        return None if getattr(first, name) is None else np.concatenate([getattr(b, name) for b in blocks])
+
+    values = [block.values for block in blocks]
+    lengths = [np.diff(block.bounds) for block in blocks if block.bounds is not None]
+    return Block(
+        sparse.hstack(values, format="csc") if first.is_sparse else np.concatenate(values, axis=1),
+        joined("weights"),
+        joined("labels"),
+        np.concatenate([[0], *lengths]).cumsum() if lengths else None,
+        joined("row_numbers"),
+    )

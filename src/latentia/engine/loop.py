@@ -1,0 +1,94 @@
+"""The one EM loop."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from latentia.core.protocols import Data, Model
+from latentia.core.storage import stored
+from latentia.core.trees import take
+from latentia.engine.progress import Progress
+from latentia.engine.state import Run, State, Stop
+from latentia.engine.steps import Secants, plain_step
+from latentia.engine.stopping import Stopping, is_cull, outrun
+
+
+@stored
+@dataclass
+class Climb:
+    """A batch of runs on its way up: all that a checkpoint needs in order to go on."""
+
+    state: State
+    secants: Secants | None = None
+    finished: list[Run] = field(default_factory=list)
+
+    @property
+    def n_active(self) -> int:
+        return len(self.state.objective)
+
+
+@dataclass(frozen=True)
+class Engine:
+    stopping: Stopping = field(default_factory=Stopping)
+    accelerate: bool = True
+    progress: Progress = field(default_factory=Progress)
+    checkpoint: Any = None
+
+    def within(self, gap: float) -> "Engine":
+        """The same engine, content to come within `gap` of each optimum."""
+        return replace(self, stopping=replace(self.stopping, gap=gap))
+
+    def climb(self, model: Model, data: Data, starts: Any, *, bar: float | None = None) -> list[Run]:
+        """Run EM from a batch of starting parameters, or on from a `State`. The best run comes first.
+
+        With a `bar` the runs race: those that cannot catch it, or the leader, are dropped.
+        """
+        with np.errstate(all="ignore"):  # A leap may land on nonsense, which the objective then rejects.
+            climb = self.checkpoint.resume(self.progress) if self.checkpoint else None
+            climb = climb or self._begin(model, data, starts)
+            while climb.n_active:
+                previous = climb.state
+                self._step(model, data, climb)
+                self.progress.record(climb.n_active * data.n_rows, climb.state.objective)
+                stops = self.stopping.verdicts(model, data.total_weight, previous, climb.state)
+                self._retire(model, climb, previous, stops, bar)
+                if self.checkpoint:
+                    self.checkpoint.update(climb, self.progress)
+        return sorted(climb.finished, key=lambda run: run.rank, reverse=True)
+
+    def _begin(self, model: Model, data: Data, starts: Any) -> Climb:
+        if not isinstance(starts, State):
+            starts = State.begin(starts, *model.expect(starts, data))
+            self.progress.record(len(starts.objective) * data.n_rows, starts.objective)
+        climb = Climb(starts)
+        stops = np.where(starts.n_steps >= self.stopping.max_iter, Stop.MAX_ITER.value, 0)
+        stops[~np.isfinite(starts.objective)] = Stop.NOT_FINITE
+        self._retire(model, climb, starts, stops, None)
+        return climb
+
+    def _step(self, model: Model, data: Data, climb: Climb) -> None:
+        before = climb.state
+        if climb.secants:
+            climb.state = climb.secants.step(model, data, before)
+        else:
+            climb.state = plain_step(model, data, before)
+            if self.accelerate:
+                climb.secants = Secants.begin(before, climb.state)
+
+    def _retire(
+        self, model: Model, climb: Climb, previous: State, stops: np.ndarray, bar: float | None
+    ) -> None:
+        state = climb.state
+        culling = bar is not None and is_cull(state.trace.shape[1] - 1)
+        if not culling and not stops.any():
+            return
+        penalty = model.penalty(state.parameters, state.statistics) + np.zeros(len(stops))
+        if bar is not None and culling:
+            bar = max([bar, *(run.objective - run.penalty for run in climb.finished if run.converged)])
+            stops[(stops == 0) & outrun(state, penalty, bar)] = Stop.OUTRUN
+        for run in np.flatnonzero(stops).tolist():
+            end = previous if self.stopping.steps_back(stops[run], state, run) else state
+            climb.finished.append(Run(end, run, int(stops[run]), float(penalty[run])))
+        if stops.any():
+            climb.state, climb.secants = take((state, climb.secants), np.flatnonzero(stops == 0))

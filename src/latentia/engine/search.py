@@ -1,0 +1,71 @@
+"""The search for the best optimum: race varied starts, then large moves from the leader."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from latentia.core.protocols import Data, Model
+from latentia.core.trees import concatenate, leaves, take
+from latentia.engine.loop import Engine
+from latentia.engine.state import Run, Stop
+
+RACE_GAP = 0.3  # Racers stop early. The winner is polished afterwards.
+_SAME_OPTIMUM = 0.03
+_CONSENSUS = 0.5
+
+
+@dataclass(frozen=True)
+class Effort:
+    width: int  # Runs in one race.
+    patience: int  # Races in a row that may find nothing better.
+    max_races: int = 40
+
+
+def search(
+    engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
+) -> list[Run]:
+    """Distinct optima, the best first. `leads` are starts that the caller has reason to try."""
+    unit = max(data.total_weight / data.n_rows, 1) if data.is_sample else 1
+    engine = replace(engine, checkpoint=None).within(RACE_GAP * unit)
+    same = _SAME_OPTIMUM * unit
+    runs = _race(engine, model, data, [leads, model.initialize(data, rng, effort.width)], -np.inf)
+    agreement = np.mean([run.score > runs[0].score - 10 * same for run in runs])
+    patience = min(effort.patience, 1) if agreement >= _CONSENSUS and not runs[0].penalty else effort.patience
+    runs = _distinct(runs, same)
+    idle = 0
+    for _ in range(effort.max_races):
+        if idle >= patience or runs[0].stop == Stop.NOT_FINITE:
+            break
+        leader = runs[0]
+        moves = model.rearrange(runs[idle % len(runs)].parameters, data, rng, effort.width)
+        n_fresh = effort.width if moves is None else effort.width // 2 * (idle > 0)
+        fresh = model.initialize(data, rng, n_fresh) if n_fresh else None
+        found = _race(engine, model, data, [moves, fresh], leader.objective - leader.penalty)
+        runs = _distinct(sorted(runs + found, key=lambda run: run.rank, reverse=True), same)
+        if runs[0].rank > (leader.rank[0], leader.score + same):
+            idle, patience = 0, effort.patience
+        else:
+            idle += 1
+    return runs
+
+
+def polish(engine: Engine, model: Model, data: Data, run: Run) -> Run:
+    """Carry one run on to the engine's own tolerance, on the same data, keeping its history."""
+    if run.stop not in (Stop.TOL, Stop.OUTRUN) or (engine.stopping.tol is not None and run.converged):
+        return run
+    return engine.climb(model, data, take(run.batch, [run.index]))[0]
+
+
+def _race(engine: Engine, model: Model, data: Data, batches: list[Any], bar: float) -> list[Run]:
+    starts = concatenate([batch for batch in batches if batch is not None])
+    engine.progress.record(len(leaves(starts)[0]) * data.n_rows)  # Making a start reads the rows too.
+    return engine.climb(model, data, starts, bar=bar)
+
+
+def _distinct(runs: list[Run], same: float, most: int = 6) -> list[Run]:
+    kept = runs[:1]
+    for run in runs:
+        if len(kept) < most and run.rank[0] == runs[0].rank[0] and run.score < kept[-1].score - 10 * same:
+            kept.append(run)
+    return kept

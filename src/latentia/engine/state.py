@@ -1,0 +1,101 @@
+"""Where a batch of runs stands, and how a run ended."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.core.protocols import COLLAPSE_PENALTY
+from latentia.core.storage import stored
+from latentia.core.trees import take
+
+
+@stored
+@dataclass(frozen=True)
+class State:
+    parameters: Any
+    statistics: Any  # Expected under `parameters`.
+    objective: np.ndarray  # (R,)
+    trace: np.ndarray  # (R, passes): the objective at the start and after each step, NaN for a rejected one
+    n_steps: np.ndarray  # (R,) accepted steps
+    gains: np.ndarray  # (R, 3) of the latest accepted steps, newest first
+    plain: np.ndarray  # (R,) whether the latest step was textbook EM
+    slowness: np.ndarray  # (R,) about 1 / (1 - EM's rate of convergence)
+
+    @classmethod
+    def begin(cls, parameters: Any, objective: np.ndarray, statistics: Any) -> "State":
+        n_runs = len(objective)
+        gains = np.full((n_runs, 3), np.inf)
+        steps, plain = np.zeros(n_runs, int), np.ones(n_runs, bool)
+        return cls(
+            parameters, statistics, objective, objective[:, None], steps, gains, plain, np.ones(n_runs)
+        )
+
+
+class Stop(IntEnum):
+    NOT_YET = 0
+    TOL = 1
+    PARAM_TOL = 2
+    MAX_ITER = 3
+    OBJECTIVE_FELL = 4
+    NOT_FINITE = 5
+    OUTRUN = 6
+
+
+@stored
+@dataclass(frozen=True)
+class Run:
+    """One run of a batch, at its end."""
+
+    batch: State
+    index: int
+    stop: int
+    penalty: float
+
+    @cached_property
+    def parameters(self) -> Any:
+        return take(self.batch.parameters, [self.index])
+
+    @property
+    def statistics(self) -> Any:
+        return take(self.batch.statistics, [self.index])
+
+    @property
+    def objective(self) -> float:
+        return float(self.batch.objective[self.index])
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.batch.n_steps[self.index])
+
+    @property
+    def trace(self) -> np.ndarray:
+        """The objective at the start, then after each accepted step."""
+        trace = self.batch.trace[self.index]
+        return trace[~np.isnan(trace)]
+
+    @property
+    def converged(self) -> bool:
+        return self.stop in (Stop.TOL, Stop.PARAM_TOL)
+
+    @property
+    def stop_reason(self) -> str:
+        return Stop(self.stop).name.lower()
+
+    @property
+    def collapsed(self) -> bool:
+        return self.penalty >= COLLAPSE_PENALTY
+
+    @property
+    def score(self) -> float:
+        """The objective, less the penalty for thin components."""
+        return self.objective - self.penalty % COLLAPSE_PENALTY
+
+    @cached_property
+    def rank(self) -> tuple[float, float]:
+        """Higher is better: first the fewest collapsed components, then the score."""
+        if self.stop == Stop.NOT_FINITE:
+            return -np.inf, -np.inf
+        return -(self.penalty // COLLAPSE_PENALTY), self.score

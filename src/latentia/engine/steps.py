@@ -1,0 +1,138 @@
+"""One step of a batch of runs: textbook EM, or Anderson's extrapolation of the statistics.
+
+Extrapolating statistics, not parameters, means that every point is the output of an M-step. Ties,
+floors, fixed values and structural zeros therefore always hold.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentia.core.protocols import Model
+from latentia.core.storage import stored
+from latentia.core.trees import choose, flatten, leaves, unflatten
+from latentia.engine.state import State
+
+DEPTH = 6  # Secant pairs that a run remembers.
+FIRST_REACH = 4.0  # How many EM steps long the first leap may be.
+GROW, SHRINK = 3.0, 4.0
+FLIP = True
+KEEP = True
+_LOWEST_SHARE = 0.2  # A leap leaves a non-negative statistic at least this share of its value.
+
+
+def plain_step(model: Model, data: Any, state: State) -> State:
+    parameters = model.maximize(state.statistics, state.parameters)
+    objective, statistics = model.expect(parameters, data)
+    rate = np.abs((objective - state.objective) / state.gains[:, 0])
+    slowness = 1 / (1 - np.fmin(rate, 1 - 1e-6))  # Aitken's estimate.
+    return _advance(state, parameters, statistics, objective, np.ones(len(objective), bool), slowness)
+
+
+def _advance(
+    state: State,
+    parameters: Any,
+    statistics: Any,
+    objective: np.ndarray,
+    plain: np.ndarray,
+    slowness: np.ndarray,
+) -> State:
+    """Move to the new point, except in runs where it is a leap that lost ground."""
+    gain = objective - state.objective
+    accepted = plain | ((gain >= 0) & (gain < np.inf))
+    gains = np.concatenate([gain[:, None], state.gains[:, :-1]], axis=1)
+    traced = objective
+    if not accepted.all():
+        traced = np.where(accepted, objective, np.nan)
+        new, old = (
+            (parameters, statistics, objective, gains),
+            (state.parameters, state.statistics, state.objective, state.gains),
+        )
+        parameters, statistics, objective, gains = choose(accepted, new, old) if accepted.any() else old
+    trace = np.concatenate([state.trace, traced[:, None]], axis=1)
+    return State(parameters, statistics, objective, trace, state.n_steps + accepted, gains, plain, slowness)
+
+
+@stored
+@dataclass
+class Secants:
+    """What each run has seen of the map from statistics to the statistics one EM step later."""
+
+    image: np.ndarray  # (R, P) the current statistics
+    residual: np.ndarray  # (R, P) those, less the statistics that they came from, without units
+    image_changes: np.ndarray  # (R, DEPTH, P)
+    residual_changes: np.ndarray  # (R, DEPTH, P)
+    inverse_size: np.ndarray  # (R, P) removes the units
+    non_negative: np.ndarray  # (R, P)
+    reach: np.ndarray  # (R,) the longest leap allowed, in EM steps
+    resting: np.ndarray  # (R,) after a rejected leap, the next step is plain
+
+    @classmethod
+    def begin(cls, before: State, after: State) -> "Secants":
+        parts = [leaf.reshape(len(leaf), -1) for leaf in leaves(after.statistics) if leaf.size]
+        widths = [part.shape[1] for part in parts]
+        sizes = np.stack([np.abs(part).mean(axis=1) for part in parts], axis=1)
+        signs = np.stack([part.min(axis=1) >= 0 for part in parts], axis=1)
+        inverse_size = np.repeat(1 / np.where(sizes > 1e-12, sizes, np.inf), widths, axis=1)
+        image = np.concatenate(parts, axis=1)
+        n_runs, width = image.shape
+        return cls(
+            image,
+            (image - flatten(before.statistics)) * inverse_size,
+            np.zeros((n_runs, DEPTH, width)),
+            np.zeros((n_runs, DEPTH, width)),
+            inverse_size,
+            np.repeat(signs, widths, axis=1),
+            np.full(n_runs, FIRST_REACH),
+            np.ones(n_runs, bool),
+        )
+
+    def step(self, model: Model, data: Any, state: State) -> State:
+        """Take one safeguarded step, and remember what it showed."""
+        leap, wanted = self._leap(model.normalizes)
+        point = self.image + leap
+        parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
+        objective, statistics = model.expect(parameters, data)
+        image = flatten(statistics)
+        residual = (image - point) * self.inverse_size
+        image_change, residual_change = image - self.image, residual - self.residual
+        stretch = _length(image_change * self.inverse_size - residual_change) / _length(residual_change)
+        slowness = np.fmax(np.fmax(np.minimum(stretch, 1e6), 1), 0.8 * state.slowness)
+        advanced = _advance(state, parameters, statistics, objective, self.resting, slowness)
+
+        rejected = advanced.n_steps == state.n_steps
+        slot = state.trace.shape[1] % DEPTH
+        self.image_changes[:, slot], self.residual_changes[:, slot] = image_change, residual_change
+        grown = np.where(self.resting | (wanted < self.reach), self.reach, self.reach * GROW)
+        self.reach = np.where(rejected, np.fmax(np.fmin(wanted, self.reach) / SHRINK, 1), grown)
+        if rejected.any():
+            image[rejected], residual[rejected] = self.image[rejected], self.residual[rejected]
+            lost = rejected & ~(np.isfinite(stretch) & KEEP)
+            self.image_changes[lost] = self.residual_changes[lost] = 0
+        self.image, self.residual, self.resting = image, residual, rejected
+        return advanced
+
+    def _leap(self, may_clip: bool) -> tuple[np.ndarray, np.ndarray]:
+        """How far to go beyond the EM step, and how many EM steps long that was before it was limited."""
+        changes = self.residual_changes
+        gram = changes @ changes.swapaxes(1, 2)
+        diagonal = gram.reshape(len(gram), -1)[:, :: DEPTH + 1]
+        diagonal += 1e-9 * diagonal + 1e-100
+        mix = np.linalg.solve(gram, changes @ self.residual[:, :, None])
+        leap = -(mix.swapaxes(1, 2) @ self.image_changes)[:, 0]
+        unitless = leap * self.inverse_size
+        wanted = _length(unitless) / _length(self.residual)
+        share = np.where(self.resting, 0, np.fmin(self.reach / wanted, 1))
+        # Near a saddle the fixed point lies behind, and the way up is the opposite one.
+        if FLIP:
+            share = np.where(np.vecdot(unitless + self.residual, self.residual) < 0, -share, share)
+        leap *= share[:, None]
+        lowest = np.where(self.non_negative & (self.image >= 0), (_LOWEST_SHARE - 1) * self.image, -np.inf)
+        if may_clip:
+            return np.maximum(leap, lowest), wanted
+        return leap * np.min(lowest / leap, axis=1, where=leap < lowest, initial=1, keepdims=True), wanted
+
+
+def _length(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(rows, rows))

@@ -1,0 +1,72 @@
+"""When a run ends, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.core.protocols import COLLAPSE_PENALTY, Model
+from latentia.core.trees import flatten
+from latentia.engine.state import State, Stop
+
+DEFAULT_GAP = 1e-3
+_CAUTION = 30  # A slow direction can hide behind a fast one, so the estimate must be this far inside the gap.
+_ROUNDING = 1e-15
+_REAL_FALL = 1e-9
+
+_FIRST_CULL = 4
+_CULL_EVERY = 3
+_OPTIMISM = 30  # A run stays in the race if this many steps at its recent pace would catch the leader.
+_HALVING = 12
+
+
+@dataclass(frozen=True)
+class Stopping:
+    tol: float | None = None  # A change of the objective per row, as in scikit-learn. None uses `gap`.
+    param_tol: float | None = None
+    max_iter: int = 10_000
+    gap: float = DEFAULT_GAP  # How far below its optimum the total objective may be left.
+
+    def verdicts(self, model: Model, weight: float, previous: State, state: State) -> np.ndarray:
+        """A `Stop` for each run, after a step from `previous` to `state`."""
+        stops = np.where(state.n_steps >= self.max_iter, Stop.MAX_ITER.value, 0)
+        gain, size = state.gains[:, 0], np.abs(state.objective) + weight
+        if self.param_tol is not None:
+            moves = flatten(model.standardize(state.parameters)) - flatten(
+                model.standardize(previous.parameters)
+            )
+            stepped = state.n_steps > previous.n_steps
+            stops[stepped & (np.abs(moves).max(axis=1) < self.param_tol)] = Stop.PARAM_TOL
+        # A start need not be a point that the M-step could return, so the first step may go down.
+        must_rise = state.plain & (state.n_steps > 1) & model.ascends
+        if self.tol is None:
+            remaining = np.abs(state.gains[:, :2]).max(axis=1) * state.slowness
+            at_rest = state.plain & (np.where(must_rise, gain, np.abs(gain)) <= _ROUNDING * size)
+            stops[at_rest | (remaining * _CAUTION < self.gap)] = Stop.TOL
+        else:
+            stops[np.abs(state.gains[:, 1]) < self.tol * weight] = Stop.TOL
+        stops[must_rise & (gain < -_REAL_FALL * size)] = Stop.OBJECTIVE_FELL
+        stops[~np.isfinite(state.objective)] = Stop.NOT_FINITE
+        return stops
+
+    def steps_back(self, stop: int, state: State, run: int) -> bool:
+        """Whether the point before the last step is the better one to return."""
+        fell_by_rounding = (
+            self.tol is None and stop == Stop.TOL and state.gains[run, 0] < 0 and state.n_steps[run] > 1
+        )
+        return stop == Stop.OBJECTIVE_FELL or fell_by_rounding
+
+
+def is_cull(n_passes: int) -> bool:
+    return n_passes >= _FIRST_CULL and (n_passes - _FIRST_CULL) % _CULL_EVERY == 0
+
+
+def outrun(state: State, penalty: np.ndarray, bar: float) -> np.ndarray:
+    """Which runs to drop from a race. `bar` is the best penalised objective of a finished run."""
+    standing = np.nan_to_num(state.objective - penalty, nan=-np.inf)
+    leader = max(standing.max(), bar)
+    # A thin component may yet grow, so only collapse counts against a run's hopes.
+    hope = standing + penalty % COLLAPSE_PENALTY + _OPTIMISM * np.abs(state.gains).max(axis=1)
+    dropped = hope < leader
+    if (state.trace.shape[1] - 1 - _FIRST_CULL) % _HALVING == 0 and state.trace.shape[1] > _HALVING:
+        dropped |= standing < np.median(standing[~dropped]) if (~dropped).sum() > 2 else False
+    return dropped

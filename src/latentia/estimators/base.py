@@ -1,0 +1,88 @@
+"""What every estimator shares: scikit-learn's conventions, saving, and the account of a run."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from latentia.core.errors import FitWarning
+from latentia.core.files import FilePath
+from latentia.core.storage import Saveable
+from latentia.core.threads import serial_blas
+from latentia.engine import settings
+from latentia.engine.loop import Engine
+from latentia.engine.progress import showing_progress
+from latentia.engine.state import Run, Stop
+from latentia.estimators.summary import Findings, Summary, plural
+
+
+class Estimator(Saveable, BaseEstimator, ABC):
+    tol: float | None
+    param_tol: float | None
+    max_iter: int
+    accelerate: bool
+    verbose: int | None
+
+    @abstractmethod
+    def _findings(self) -> Findings: ...
+
+    def summary(self) -> Summary:
+        """What was found, in the data's own names and units."""
+        self._require_fit()
+        return Summary.of(self._findings())
+
+    def save(self, path: FilePath) -> None:
+        self._require_fit()
+        super().save(path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "converged_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self._findings().html()} if self.__sklearn_is_fitted__() else bundle
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the constructor's arguments untouched, as scikit-learn's `clone` needs."""
+        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first")
+
+    @contextmanager
+    def _engine(self) -> Iterator[Engine]:
+        stopping = settings.stopping_from(self.tol, self.param_tol, self.max_iter)
+        with serial_blas(), showing_progress(self.verbose) as progress:
+            yield Engine(stopping, bool(self.accelerate), progress)
+
+    def _record(self, run: Run, notes: Sequence[str]) -> None:
+        self.history_ = run.trace[1:]
+        self.n_iter_ = run.n_steps
+        self.converged_ = run.converged
+        self.stop_reason_ = run.stop_reason
+        self.notes_ = list(notes)
+
+    def _warn(self) -> None:
+        for note in self.notes_:
+            warnings.warn(note, FitWarning, stacklevel=4)
+        if not self.converged_ and self.max_iter:
+            warnings.warn(self._ending(), ConvergenceWarning, stacklevel=4)
+
+    def _ending(self) -> str:
+        steps = plural(self.n_iter_, "step")
+        if self.converged_:
+            return f"Converged after {steps}." if self.n_iter_ else "The parameters were given."
+        return {
+            Stop.MAX_ITER.name.lower(): f"Did not converge: stopped at max_iter, after {steps}.",
+            Stop.OBJECTIVE_FELL.name.lower(): f"Did not converge: the objective fell after {steps}, so an E-step or M-step is wrong or inexact.",
+            Stop.OUTRUN.name.lower(): f"Stopped after {steps}, too far behind the best candidate to win.",
+            "online": f"Updated online, by {steps}.",
+        }[self.stop_reason_]

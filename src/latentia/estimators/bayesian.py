@@ -1,0 +1,181 @@
+"""Variational Gaussian mixtures, with scikit-learn's interface."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentia.core.errors import InputError
+from latentia.core.files import FilePath
+from latentia.core.storage import stored
+from latentia.engine import settings
+from latentia.estimators.covariances import Shapes
+from latentia.estimators.gaussian_mixture import GaussianEstimator
+from latentia.estimators.priors import Priors
+from latentia.families import Gaussian
+from latentia.families.gaussian.prior import GaussianPrior
+from latentia.families.gaussian.structures import ALIASES
+from latentia.families.gaussian.variational import VariationalGaussian
+from latentia.fitting.preparation import Prepared
+from latentia.models.emissions import Emissions
+from latentia.models.mixture import MixtureParameters
+from latentia.models.variational import VariationalMixture, predictive
+from latentia.models.weights import DirichletPosterior, StickBreaking
+
+_WEIGHTINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": DirichletPosterior}
+
+
+@stored
+class BayesianGaussianMixture(GaussianEstimator):
+    """Variational EM for a Gaussian mixture, with scikit-learn's arguments.
+
+    `n_components` is an upper limit: components that the data does not need get almost no weight.
+    `history_` is the evidence lower bound with all its constants, and `score_samples` is the posterior
+    predictive density, which integrates to 1.
+    """
+
+    _title = "Variational Gaussian mixture"
+
+    weight_concentration_prior_type: str
+    weight_concentration_prior: float | None
+    mean_precision_prior: float | None
+    mean_prior: ArrayLike | None
+    degrees_of_freedom_prior: float | None
+    covariance_prior: ArrayLike | None
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | None = None,
+        reg_covar: float | None = None,
+        max_iter: int = 10_000,
+        n_init: int | str = "auto",
+        init_params: str = "auto",
+        weight_concentration_prior_type: str = "dirichlet_process",
+        weight_concentration_prior: float | None = None,
+        mean_precision_prior: float | None = None,
+        mean_prior: ArrayLike | None = None,
+        degrees_of_freedom_prior: float | None = None,
+        covariance_prior: ArrayLike | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int | None = None,
+        verbose_interval: int = 10,
+        param_tol: float | None = None,
+        accelerate: bool = True,
+        forgetting: float = 0.0,
+        checkpoint: FilePath | None = None,
+        n_jobs: int | None = None,
+        device: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _prepare(self, source: Any, n_components: int) -> Prepared:
+        settings.one_of("covariance_type", self.covariance_type, ALIASES)
+        settings.whole_number("n_components", self.n_components, 1)
+        prepared = super()._prepare(source, n_components)
+        family = prepared.families[0]
+        assert isinstance(family, Gaussian)
+        state = {name: getattr(family, name) for name in family.__dataclass_fields__}
+        variational = VariationalGaussian(**state | {"prior": self._gaussian_prior(family, prepared)})
+        return replace(prepared, families=(variational,))
+
+    def _gaussian_prior(self, family: Gaussian, prepared: Prepared) -> GaussianPrior:
+        size, pool = len(family.centre), prepared.survey.pool
+        shapes = Shapes(
+            "tied" if self.covariance_type == "full" else self.covariance_type,
+            1,
+            len(prepared.schema.fields),
+            next(iter(prepared.dependences), None),
+        )
+        if self.covariance_prior is None:
+            n_rows = max(prepared.survey.data.total_weight, prepared.survey.data.n_rows)
+            scatter = family.total_covariance(pool) * n_rows / max(n_rows - 1, 1)
+            if scatter.ndim == 2:  # With too few rows, or clusters far apart, the covariance is singular.
+                scatter = scatter + np.diag(scatter.diagonal()) * (1.0 if n_rows <= size + 1 else 1e-12)
+            scatter = np.full(size, scatter.mean()) if self.covariance_type == "spherical" else scatter
+        else:
+            given = np.asarray(self.covariance_prior, float)
+            scatter = shapes.own(given[None] if family.structure.is_diagonal else given, "covariance_prior")[
+                0
+            ]
+            family.check_covariances(scatter[None, None])
+        freedom = (
+            size
+            if self.degrees_of_freedom_prior is None
+            else settings.number("degrees_of_freedom_prior", self.degrees_of_freedom_prior)
+        )
+        if freedom <= size - 1:
+            raise InputError(f"degrees_of_freedom_prior must be above {size - 1}, not {freedom}")
+        mean = (
+            family.centre
+            if self.mean_prior is None
+            else shapes.own_means(np.asarray(self.mean_prior)[None], "mean_prior")[0]
+        )
+        precision = (
+            1.0
+            if self.mean_precision_prior is None
+            else settings.number("mean_precision_prior", self.mean_precision_prior, above_zero=True)
+        )
+        return GaussianPrior(mean, precision, scatter, freedom)
+
+    def _new_model(
+        self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
+    ) -> VariationalMixture:
+        kind = settings.one_of(
+            "weight_concentration_prior_type", self.weight_concentration_prior_type, _WEIGHTINGS
+        )
+        given = self.weight_concentration_prior
+        concentration = (
+            1 / n_components
+            if given is None
+            else settings.number("weight_concentration_prior", given, above_zero=True)
+        )
+        return VariationalMixture(
+            emissions, n_components, weighting=_WEIGHTINGS[kind](concentration), **shared
+        )
+
+    def _objective_is_likelihood(self, prepared: Prepared) -> bool:
+        return False
+
+    def _natural_order(self, model: Any, parameters: Any, prepared: Prepared) -> None:
+        """The sticks' order is part of the model."""
+
+    def _publish(self, parameters: MixtureParameters) -> None:
+        super()._publish(parameters)
+        weighting, prior = self._model.weighting, self._family().prior
+        posterior = parameters.weights[0]
+        self.weights_ = weighting.proportions(posterior)
+        self.weight_concentration_ = tuple(posterior.T.copy()) if posterior.ndim == 2 else posterior.copy()
+        self.weight_concentration_prior_, self.mean_precision_prior_ = (
+            weighting.imagined,
+            prior.mean_precision,
+        )
+        self.mean_prior_, self.degrees_of_freedom_prior_ = (
+            self._shapes().public_means(prior.mean),
+            prior.count,
+        )
+        self.covariance_prior_ = replace(
+            self._shapes(), covariance_type=self.covariance_type_.replace("tied", "full")
+        ).public(prior.scatter[None])["covariances_"][0]
+        if self.covariance_type_ == "tied":
+            self.degrees_of_freedom_: Any = float(self.degrees_of_freedom_[0])
+
+    def _named(self) -> dict[str, np.ndarray]:
+        freedom = np.broadcast_to(self.degrees_of_freedom_, self.n_components_)
+        return super()._named() | {
+            "weights": np.asarray(self.weight_concentration_).T,
+            "degrees_of_freedom": freedom,
+        }
+
+    def _density(self) -> Any:
+        parameters = self._parameters()
+        return predictive(self._model, parameters)
+
+    def _family(self) -> VariationalGaussian:
+        family = self._model.emissions.families[0]
+        assert isinstance(family, VariationalGaussian)
+        return family

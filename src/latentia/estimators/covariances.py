@@ -1,0 +1,88 @@
+"""Between the Gaussian family's covariances and scikit-learn's shapes, over all of the input's columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentia.core.errors import InputError
+from latentia.families.gaussian.algebra import Precision
+from latentia.families.gaussian.structures import Structure
+from latentia.fitting.dependence import Dependence
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """scikit-learn's four names have its shapes. mclust's codes have one full matrix for each component."""
+
+    covariance_type: str
+    n_components: int
+    n_columns: int
+    dependence: Dependence | None
+
+    def public_means(self, means: np.ndarray) -> np.ndarray:
+        bound = self.dependence
+        return means if bound is None else bound.intercepts + means @ bound.loadings.T
+
+    def own_means(self, means: Any, name: str) -> np.ndarray:
+        return self._checked(means, (self.n_components, self.n_columns), name)[:, self._free]
+
+    def public(self, own: np.ndarray) -> dict[str, np.ndarray]:
+        """A dependent column has the covariances that its relation implies, and no precision."""
+        factor = Precision.of(own[None])
+        found = {
+            "covariances_": own,
+            "precisions_": factor.inverse[0],
+            "precisions_cholesky_": factor.factor[0],
+        }
+        if own.ndim == 3:
+            found["precisions_cholesky_"] = factor.factor[0].swapaxes(1, 2)
+        if self.covariance_type == "spherical":
+            return {name: values[:, 0].copy() for name, values in found.items()}
+        for name, values in found.items():
+            if self.dependence is not None:
+                spread = (
+                    self.dependence.loadings
+                    if name == "covariances_"
+                    else np.eye(self.n_columns)[:, self._free]
+                )
+                values = spread @ values @ spread.T if own.ndim == 3 else values @ (spread**2).T
+            if own.ndim == 2 and self.covariance_type != "diag":
+                values = values[:, :, None] * np.eye(self.n_columns)
+            found[name] = np.array(values[0] if self.covariance_type == "tied" else values, order="C")
+        return found
+
+    def own(self, public: Any, name: str) -> np.ndarray:
+        n_components, size, free = self.n_components, self.n_columns, self._free
+        shape = {"tied": (size, size), "diag": (n_components, size), "spherical": (n_components,)}
+        values = self._checked(public, shape.get(self.covariance_type, (n_components, size, size)), name)
+        if self.covariance_type == "tied":
+            values = np.repeat(values[None], n_components, axis=0)
+        elif self.covariance_type == "spherical":
+            values = np.repeat(values[:, None], size, axis=1)
+        elif values.ndim == 3 and Structure.named(self.covariance_type).is_diagonal:
+            values = values.diagonal(axis1=1, axis2=2)
+        return values[:, free][:, :, free] if values.ndim == 3 else values[:, free]
+
+    def from_precisions(self, precisions: Any) -> np.ndarray:
+        own = Shapes(self.covariance_type, self.n_components, self.n_columns, None).own(
+            precisions, "precisions_init"
+        )
+        with np.errstate(all="ignore"):
+            covariances = Precision.of(own[None]).inverse[0]
+        if not np.isfinite(covariances).all() or (
+            own.ndim == 3 and not np.allclose(own, own.swapaxes(1, 2), atol=1e-9 * np.abs(own).max())
+        ):
+            raise InputError("precisions_init must be symmetric and positive definite")
+        return covariances[:, self._free][:, :, self._free] if own.ndim == 3 else covariances[:, self._free]
+
+    @property
+    def _free(self) -> Any:
+        return slice(None) if self.dependence is None else self.dependence.free
+
+    @staticmethod
+    def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+        array = np.asarray(values, dtype=float)
+        if array.shape != shape:
+            raise InputError(f"{name} should have the shape {shape}, not {array.shape}")
+        return array

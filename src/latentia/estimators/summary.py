@@ -1,0 +1,158 @@
+"""What a fit found, in the user's own names and units."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+
+import numpy as np
+
+from latentia.families.base import Trait
+
+_MOST_TRAITS = 24
+_MOST_COMPONENTS = 12
+_NOTABLE = 0.4  # In standard deviations of the whole data.
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> str:
+        lines = [[_printable(cell) for cell in line] for line in (self.header, *self.rows)]
+        widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+        padded = (
+            [cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+            for line in lines
+        )
+        return "\n".join([self.title, *("  " + "  ".join(line).rstrip() for line in padded)])
+
+    def html(self) -> str:
+        def line(cells: list[str], tag: str) -> str:
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+                + "</tr>"
+            )
+
+        body = "".join(line(row, "td") for row in self.rows)
+        return f"<h3>{escape(self.title)}</h3><table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True)
+class Findings:
+    headline: str
+    facts: list[str]
+    grids: list[Grid] = field(default_factory=list)
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        parts = ["\n".join([self.headline, *self.facts]), *(grid.text() for grid in self.grids)]
+        if self.notes:
+            parts.append("\n".join(["Notes", *(f"  {_printable(note)}" for note in self.notes)]))
+        return "\n\n".join(parts)
+
+    def html(self) -> str:
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        return "".join(
+            [
+                f"<p><strong>{escape(self.headline)}</strong><br>{'<br>'.join(map(escape, self.facts))}</p>",
+                f'<h3>Notes</h3><ul class="notes">{notes}</ul>' if notes else "",
+                *(grid.html() for grid in self.grids),
+            ]
+        )
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt, and as tables in a notebook."""
+
+    __slots__ = ("findings",)
+    findings: Findings
+
+    @classmethod
+    def of(cls, findings: Findings) -> "Summary":
+        summary = cls(findings.text())
+        summary.findings = findings
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.findings.html()
+
+
+def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> list[Grid]:
+    """What sets each component apart, and its mean and spread in the columns that differ most."""
+    contrasts = _contrasts(shares, traits)
+    apart = [
+        [str(k), f"{share:.1%}", _distinction(traits, contrasts[:, k], k)] for k, share in enumerate(shares)
+    ]
+    grids = [Grid(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
+    telling = np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
+    largest = np.sort(np.argsort(-shares, kind="stable")[:_MOST_COMPONENTS])
+    title = f"Each {noun}'s mean ± standard deviation, or percentage"
+    if len(telling) < len(traits) or len(largest) < len(shares):
+        title += f" ({len(telling)} of {len(traits)} lines, {len(largest)} of {len(shares)} {noun}s)"
+    rows = [[_label(traits[t]), *(_cell(traits[t], k) for k in largest)] for t in telling]
+    return [*grids[: len(shares) > 1], Grid(title, ["", *map(str, largest)], rows)] if traits else grids
+
+
+def figure(value: float, spread: float) -> str:
+    """With as many digits as the spread makes meaningful."""
+    if not (np.isfinite(value) and 1e-6 < spread < 1e12):
+        return f"{value:.6g}"
+    return f"{value:,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}" + "s" * (count != 1)
+
+
+def _contrasts(shares: np.ndarray, traits: list[Trait]) -> np.ndarray:
+    """(traits, K): how far each component's mean is from the whole table's, in its standard deviations."""
+    means = np.array([trait.means for trait in traits]).reshape(-1, len(shares))
+    deviations = np.array([trait.deviations for trait in traits]).reshape(means.shape)
+    offsets = means - (means @ shares)[:, None]
+    return offsets / np.sqrt((offsets**2 + deviations**2) @ shares + 1e-300)[:, None]
+
+
+def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:
+    phrases: dict[str, str] = {}
+    # Of a column's levels, the one that is common here says more than the one that is rare.
+    strength = (
+        np.where([trait.level is not None for trait in traits] & (contrasts < 0), 0.7, 1) * np.abs(contrasts)
+        if traits
+        else contrasts
+    )
+    for t in np.argsort(-strength, kind="stable"):
+        trait, up = traits[t], contrasts[t] > 0
+        if abs(contrasts[t]) >= _NOTABLE and len(phrases) < 3:
+            if trait.level is None:
+                phrase = f"{'high' if up else 'low'} {trait.column} ({figure(trait.means[k], trait.deviations[k])})"
+            else:
+                phrase = f"{_label(trait)} {'more' if up else 'less'} often ({_cell(trait, k)})"
+            phrases.setdefault(trait.column, phrase)
+    return "; ".join(phrases.values()) or "near the average"
+
+
+def _label(trait: Trait) -> str:
+    return trait.column if trait.level in (None, "") else f"{trait.column} = {trait.level}"
+
+
+def _cell(trait: Trait, k: int) -> str:
+    mean, deviation = trait.means[k], trait.deviations[k]
+    if trait.level is not None:
+        return f"{mean:.0%}" if mean >= 0.0995 or mean < 5e-5 else f"{100 * mean:.2g}%"
+    return f"{figure(mean, deviation)} ± {figure(deviation, deviation)}"
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def _printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,38 @@
+"""The distributions that components can have, and their priors."""
+
+from latentia.core.storage import stored
+from latentia.families.base import Family
+from latentia.families.binomial import Bernoulli, Binomial
+from latentia.families.categorical import Categorical, Multinomial
+from latentia.families.custom import CustomFamily
+from latentia.families.gamma import Exponential, Gamma
+from latentia.families.gaussian.family import Gaussian
+from latentia.families.gaussian.lognormal import Lognormal
+from latentia.families.gaussian.student import Student
+from latentia.families.negative_binomial import NegativeBinomial
+from latentia.families.poisson import Poisson
+from latentia.families.priors import Dirichlet, GammaPrior, NormalInverseWishart
+
+#: Every family that users can name. The law tests run over this registry.
+REGISTRY: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        Gaussian,
+        Student,
+        Lognormal,
+        Gamma,
+        Exponential,
+        Bernoulli,
+        Binomial,
+        Categorical,
+        Multinomial,
+        Poisson,
+        NegativeBinomial,
+    )
+}
+
+__all__ = [
+    "REGISTRY", "Bernoulli", "Binomial", "Categorical", "CustomFamily", "Dirichlet", "Exponential", "Family", "Gamma",
+    "GammaPrior", "Gaussian", "Lognormal", "Multinomial", "NegativeBinomial", "NormalInverseWishart", "Poisson",
+    "Student", "stored",
+]  # fmt: skip

@@ -1,0 +1,132 @@
+"""Successes out of a number of trials. A yes/no column is one trial."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.core.storage import stored
+from latentia.families import counting
+from latentia.families.base import Trait
+from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
+from latentia.families.priors import Dirichlet
+from latentia.kernels.features import Feature, value
+
+
+@stored
+@dataclass(frozen=True)
+class Probabilities:
+    probabilities: np.ndarray  # (R, K, C), or (R, K, all columns' levels)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Binomial(LinearFamily):
+    """Independent counts of successes. `trials` is a number, or the name of a column."""
+
+    name = "binomial"
+    support = "whole numbers from 0 to the number of trials"
+
+    trials: int | str | None = None
+
+    @property
+    def companion(self) -> str | None:
+        return self.trials if isinstance(self.trials, str) else None
+
+    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray | None:
+        if self.trials is None:
+            raise InputError(
+                'The binomial family needs its trials: use Binomial(trials=10) or Binomial(trials="column")'
+            )
+        invalid = values > (self.trials if companion is None else companion)
+        for fractional in (
+            counting.not_counts(values),
+            None if companion is None else counting.not_counts(companion),
+        ):
+            if fractional is not None:
+                invalid |= fractional
+        return invalid
+
+    def features(self) -> list[Feature]:
+        return [value(column) for column in self.columns.index] + counting.opportunities(self.columns)
+
+    def coefficients(self, parameters: Probabilities) -> np.ndarray:
+        chance = np.clip(parameters.probabilities, PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
+        failure = np.log1p(-chance)
+        return np.concatenate([np.log(chance) - failure, failure * self._fixed_trials], axis=-1)
+
+    def reduce(self, sums: np.ndarray) -> np.ndarray:
+        successes, trials = halves(sums)
+        return np.concatenate([successes, np.maximum(trials * self._fixed_trials - successes, 0)], axis=-1)
+
+    def estimate(self, sums: np.ndarray, previous: Any) -> Probabilities:
+        successes, failures = halves(sums)
+        chance = np.clip(successes / (successes + failures), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
+        return Probabilities(self._held("probabilities", chance, previous))
+
+    def imagined_sums(self, prior: Any) -> np.ndarray:
+        if not isinstance(prior, Dirichlet):
+            return super().imagined_sums(prior)
+        failures, successes = prior.pseudo_counts((2,))
+        return np.repeat([successes, (successes + failures) / self._fixed_trials], len(self.columns.index))
+
+    def log_base(self, block: Block) -> Any:
+        if self.trials == 1:
+            return 0.0
+        successes, trials = block.columns(self.columns.index), self._trials(block)
+        ways = (
+            counting.log_factorial(trials)
+            - counting.log_factorial(successes)
+            - counting.log_factorial(trials - successes)
+        )
+        return ways.sum(axis=0, where=~np.isnan(successes))
+
+    def check(self, parameters: Probabilities) -> None:
+        if ((parameters.probabilities < 0) | (parameters.probabilities > 1)).any():
+            raise InputError("Starting probabilities must lie between 0 and 1")
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        return {"probabilities": n_components * len(self.columns.index)}
+
+    def n_outcomes(self) -> float:
+        return np.inf if self.companion else float(self._fixed_trials + 1) ** min(len(self.columns.index), 30)
+
+    def traits(self, parameters: Probabilities, n_components: int) -> list[Trait]:
+        levels = [levels[1] if levels else "" for levels in self.columns.levels]
+        return [
+            Trait(name, chance, np.sqrt(chance * (1 - chance) / self._fixed_trials), level)
+            for name, level, chance in zip(
+                self.columns.names, levels, parameters.probabilities.T, strict=True
+            )
+        ]
+
+    def draw(
+        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.binomial(self._trials(block).astype(np.int64), parameters.probabilities[components].T)
+
+    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+        return np.rint(parameters.probabilities.T @ responsibilities * self._trials(block))
+
+    def embed(self, block: Block) -> Any:
+        return counting.root_embedding(block, self.columns)
+
+    @property
+    def _fixed_trials(self) -> int:
+        return 1 if isinstance(self.trials, str) or self.trials is None else self.trials
+
+    def _trials(self, block: Block) -> np.ndarray:
+        return counting.amounts(block, self.columns, self._fixed_trials)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Bernoulli(Binomial):
+    """Independent yes/no columns: 0 and 1, booleans, or any two words."""
+
+    name = "bernoulli"
+    support = "only 0 and 1 (for other levels use the categorical family)"
+
+    trials: int = field(default=1, init=False, repr=False)

@@ -1,0 +1,73 @@
+"""What the families for counts share."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from latentia.core.block import Block
+from latentia.families.base import Columns
+from latentia.kernels.features import Feature, observed, product, value
+
+_LOG_FACTORIALS = gammaln(np.arange(1, 1025))
+
+
+def not_counts(values: np.ndarray) -> np.ndarray | None:
+    if values.dtype.kind == "u":
+        return None
+    return (values < 0) | (np.floor(values) < values)
+
+
+def log_factorial(counts: np.ndarray) -> np.ndarray:
+    """log(counts!), and 0 for a missing cell."""
+    counts = counts if counts.dtype.kind == "u" else np.fmax(counts, 0)
+    if counts.max(initial=0) < len(_LOG_FACTORIALS):
+        return _LOG_FACTORIALS.take(counts.astype(np.intp))
+    return gammaln(counts + 1.0)
+
+
+def counts_of(block: Block, columns: Columns) -> Any:
+    """The columns as they are stored, sparse or not, (C, rows)."""
+    return block.values if len(columns.index) == block.values.shape[0] else block.values[columns.index]
+
+
+def sum_cells(counts: Any, function: Any = None) -> np.ndarray:
+    """Each row's total of `function(cell)`, which must map 0 to 0. Missing cells add nothing."""
+    if isinstance(counts, np.ndarray):
+        return np.nansum(function(counts) if function else counts, axis=0, dtype=float)
+    cells = counts.astype(float)
+    cells.data = np.nan_to_num(function(counts.data) if function else cells.data)
+    return cells.sum(axis=0)
+
+
+def amounts(block: Block, columns: Columns, default: float = 1.0) -> np.ndarray:
+    """Each row's exposure or number of trials."""
+    return (
+        np.full(block.n_rows, default) if columns.companion is None else block.columns([columns.companion])[0]
+    )
+
+
+def opportunities(columns: Columns) -> list[Feature]:
+    """For each column, the row's exposure or trials where the cell is observed."""
+    seen = [observed(column) for column in columns.index]
+    return seen if columns.companion is None else [product(one, value(columns.companion)) for one in seen]
+
+
+def root_embedding(block: Block, columns: Columns) -> Any:
+    """Square roots of the rates, which have about the same noise at every level."""
+    counts, amount = counts_of(block, columns), amounts(block, columns)
+    inverse = 1 / np.where(amount > 0, amount, np.inf) * amount.mean()
+    if block.is_sparse:
+        roots = (counts * inverse).sqrt().tocsc()
+        roots.data = np.nan_to_num(2 * roots.data)
+        return roots
+    roots = 2 * np.sqrt(counts * inverse.astype(np.float32 if counts.dtype == np.uint8 else float))
+    return fill_with_means(roots)
+
+
+def fill_with_means(values: np.ndarray) -> np.ndarray:
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    means = np.nansum(values, axis=1) / np.maximum((~missing).sum(axis=1), 1)
+    return np.where(missing, means[:, None], values)

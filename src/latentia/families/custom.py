@@ -1,0 +1,106 @@
+"""A base for users' own families, written for one model at a time in plain NumPy."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.core.trees import leaves, stack, take
+from latentia.families.base import Family, General, Trait
+
+Parameters = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class CustomFamily(Family):
+    """Define `log_density`, `statistics` and `estimate`.
+
+    `x` is (rows, columns) and has no missing cells: a row with one is left out of this family's terms.
+    Parameters are a dict of arrays.
+    """
+
+    name = "custom"
+
+    @abstractmethod
+    def log_density(self, parameters: Parameters, x: np.ndarray) -> np.ndarray:
+        """(rows, K), with all constants."""
+
+    @abstractmethod
+    def statistics(self, x: np.ndarray, weights: np.ndarray, parameters: Parameters | None) -> Any:
+        """Sums over the rows, with `weights` (rows, K): an array, or a tuple or dict of arrays.
+
+        `parameters` are the current ones, for a family with hidden variables of its own, and None at a start.
+        """
+
+    @abstractmethod
+    def estimate(self, statistics: Any, previous: Parameters | None) -> Parameters:
+        """The M-step. `previous` is None at a start. Leave alone the parameters named in `self.fixed`."""
+
+    def sample(self, parameters: Parameters, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One row (rows, columns) from each of `components`. Needed for sampling, summaries and imputing."""
+        raise InputError(f"{type(self).__name__} needs a sample method for this")
+
+    def n_parameters(self, parameters: Parameters) -> dict[str, int]:
+        """Override this if not every number is free."""
+        return {name: np.size(values) for name, values in parameters.items()}
+
+    def density(self, parameters: Parameters, missing: bool) -> General:
+        runs = [take(parameters, run) for run in range(len(leaves(parameters)[0]))]
+
+        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+            x, complete = self._complete_rows(block)
+            known = np.array([self.log_density(run, x).T for run in runs])
+            log_density = np.zeros((*known.shape[:2], block.n_rows))
+            log_density[..., complete] = known
+
+            def statistics(weights: np.ndarray) -> Any:
+                return stack(
+                    [self.statistics(x, w.T[complete], run) for w, run in zip(weights, runs, strict=True)]
+                )
+
+            return log_density, statistics
+
+        return evaluate
+
+    def maximize(self, statistics: Any, previous: Parameters) -> Parameters:
+        runs = range(len(leaves(previous)[0]))
+        estimates = stack([self.estimate(take(statistics, run), take(previous, run)) for run in runs])
+        return {name: previous[name] if name in self.fixed else values for name, values in estimates.items()}
+
+    def start(self, block: Block, weights: np.ndarray) -> Parameters:
+        x, complete = self._complete_rows(block)
+        softened = weights + block.row_weights / block.n_rows
+        return stack([self.estimate(self.statistics(x, run.T[complete], None), None) for run in softened])
+
+    def count_parameters(self, parameters: Parameters, n_components: int) -> dict[str, int]:
+        return self.n_parameters(take(parameters, 0))
+
+    def check(self, parameters: Parameters) -> None:
+        """Any finite numbers may be valid."""
+
+    def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
+        if type(self).sample is CustomFamily.sample:
+            return []
+        rng = np.random.default_rng(0)
+        draws = np.array([self.sample(parameters, np.full(4000, k), rng) for k in range(n_components)])
+        return [
+            Trait(*line)
+            for line in zip(self.columns.names, draws.mean(axis=1).T, draws.std(axis=1).T, strict=True)
+        ]
+
+    def draw(
+        self, parameters: Parameters, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.sample(parameters, components, rng).T
+
+    @property
+    def is_builtin(self) -> bool:
+        return False
+
+    def _complete_rows(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        x = block.columns(self.columns.index).T
+        complete = ~np.isnan(x).any(axis=1)
+        return x[complete], complete

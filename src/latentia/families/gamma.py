@@ -1,0 +1,173 @@
+"""Positive measurements: the gamma family, and the exponential, whose shape is 1."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln, zeta
+
+from latentia.core.block import Block
+from latentia.core.storage import stored
+from latentia.families.base import Columns, Trait, mean_and_deviation, standardized
+from latentia.families.linear import LinearFamily, halves
+from latentia.families.poisson import Rates
+from latentia.families.priors import GammaPrior
+from latentia.families.resolution import Resolution
+from latentia.kernels.features import Feature, logarithm, observed, value
+
+_LARGEST_SHAPE = 1e8  # Beyond this, rounding swamps the gap between log(mean) and mean(log).
+
+
+def solve_shape(gap: np.ndarray, largest: Any) -> np.ndarray:
+    """The a with log a - digamma(a) = gap, at most `largest`."""
+    gap = np.maximum(gap, 0.25 / _LARGEST_SHAPE)
+    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's guess, good to 1.5%.
+    for _ in range(3):  # Newton's method in 1 / a.
+        excess, slope = np.log(shape) - digamma(shape) - gap, 1 / shape - zeta(2, shape)
+        # The guess is exact to rounding for large shapes, where these differences are not.
+        shape = np.where(shape < 1e4, 1 / (1 / shape + excess / (shape * shape * slope)), shape)
+    return np.minimum(shape, largest)
+
+
+@stored
+@dataclass(frozen=True)
+class ShapesAndRates:
+    shapes: np.ndarray  # (R, K, C)
+    rates: np.ndarray  # (R, K, C)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Exponential(LinearFamily):
+    """Independent waiting times."""
+
+    name = "exponential"
+    support = "numbers from 0 up"
+
+    unit: np.ndarray = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
+    resolution: Resolution = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
+
+    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
+        return values < 0
+
+    def bind(self, columns: Columns, pool: Block) -> Self:
+        values = pool.columns(columns.index)
+        unit = np.maximum(mean_and_deviation(values, pool.row_weights)[0], 1e-150)
+        measured = replace(self, unit=unit, resolution=Resolution.of(values, pool.row_weights))
+        return LinearFamily.bind(measured, columns, pool)
+
+    def features(self) -> list[Feature]:
+        index = self.columns.index
+        return [
+            *map(observed, index),
+            *(value(c, 0, 1 / unit) for c, unit in zip(index, self.unit, strict=True)),
+        ]
+
+    def coefficients(self, parameters: Any) -> np.ndarray:
+        return np.concatenate([np.log(parameters.rates), -parameters.rates * self.unit], axis=-1)
+
+    def estimate(self, sums: np.ndarray, previous: Any) -> Any:
+        count, total = halves(sums)
+        return Rates(
+            self._held("rates", 1 / np.maximum(total / count * self.unit, self._least_spread), previous)
+        )
+
+    def imagined_sums(self, prior: Any) -> np.ndarray:
+        if not isinstance(prior, GammaPrior):
+            return super().imagined_sums(prior)
+        return np.concatenate([np.full(len(self.unit), prior.shape - 1), prior.rate / self.unit])
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        return {"rates": n_components * len(self.unit)}
+
+    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+        shapes, rates = self._shapes(parameters).T, parameters.rates.T
+        return [
+            Trait(*line)
+            for line in zip(self.columns.names, shapes / rates, np.sqrt(shapes) / rates, strict=True)
+        ]
+
+    def draw(
+        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.maximum(
+            rng.gamma(self._shapes(parameters)[components], 1 / parameters.rates[components]).T, 1e-300
+        )
+
+    def embed(self, block: Block) -> np.ndarray:
+        return standardized(np.log(block.columns(self.columns.index) + self._least_spread[:, None]))
+
+    def standardize(self, parameters: Any) -> Any:
+        return np.log(self._shapes(parameters)), np.log(parameters.rates)
+
+    def collapsed(self, parameters: Any) -> np.ndarray:
+        shapes = self._shapes(parameters)
+        at_floor = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
+        return ((at_floor & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
+
+    def _shapes(self, parameters: Any) -> np.ndarray:
+        return np.ones_like(parameters.rates)
+
+    @property
+    def _least_spread(self) -> np.ndarray:
+        return np.maximum(self.resolution.step / 2, self.resolution.noise)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Gamma(Exponential):
+    """Independent positive measurements, skewed to the right."""
+
+    name = "gamma"
+    support = "numbers above 0"
+
+    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
+        return values <= 0
+
+    def features(self) -> list[Feature]:
+        logs = [logarithm(c, np.log(unit)) for c, unit in zip(self.columns.index, self.unit, strict=True)]
+        return super().features() + logs
+
+    def coefficients(self, parameters: ShapesAndRates) -> np.ndarray:
+        shapes, rates = parameters.shapes, parameters.rates * self.unit
+        constant = shapes * np.log(rates) - gammaln(shapes) - np.log(self.unit)
+        return np.concatenate([constant, -rates, shapes - 1], axis=-1)
+
+    def reduce(self, sums: np.ndarray) -> np.ndarray:
+        count, total, logs = halves(sums, 3)
+        return np.concatenate([count, total, np.maximum(total - logs - count, 0)], axis=-1)
+
+    def estimate(self, sums: np.ndarray, previous: Any) -> ShapesAndRates:
+        count, total, spread = halves(sums, 3)
+        mean = total / count
+        mean_log = mean - 1 - spread / count
+        if previous is not None and "rates" in self.fixed:
+            shapes = _invert_digamma(mean_log + np.log(previous.rates * self.unit))
+        else:
+            shapes = solve_shape(np.log(mean) - mean_log, self._largest_shape(mean, previous))
+        shapes = self._held("shapes", shapes, previous)
+        return ShapesAndRates(shapes, self._held("rates", shapes / (mean * self.unit), previous))
+
+    def imagined_sums(self, prior: Any) -> np.ndarray:
+        return LinearFamily.imagined_sums(self, prior)
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        return dict.fromkeys(["shapes", "rates"], n_components * len(self.unit))
+
+    def rows_needed(self) -> tuple[float, float]:
+        return 1.5, 2.95
+
+    def _shapes(self, parameters: ShapesAndRates) -> np.ndarray:
+        return parameters.shapes
+
+    def _largest_shape(self, mean: np.ndarray, previous: Any) -> np.ndarray:
+        """The shape at which the spread is half a step. It never forces a shape down, which could lower Q."""
+        largest = np.clip((mean * self.unit / self._least_spread) ** 2, 1, _LARGEST_SHAPE)
+        return largest if previous is None else np.maximum(largest, previous.shapes)
+
+
+def _invert_digamma(target: np.ndarray) -> np.ndarray:
+    shape = np.where(target > -2.22, np.exp(target) + 0.5, -1 / (target + np.euler_gamma))
+    for _ in range(6):
+        shape = shape - (digamma(shape) - target) / zeta(2, shape)
+    return shape

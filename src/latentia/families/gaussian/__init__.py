@@ -1,0 +1,1 @@
+"""The Gaussian family and its relatives: covariance structures, floors, priors and missing cells."""

@@ -1,0 +1,63 @@
+"""Arithmetic on covariances that are either matrices (R, K, D, D) or diagonals (R, K, D)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.kernels.matrices import whiteners
+
+
+class Precision(NamedTuple):
+    factor: np.ndarray  # U with U.T @ U the inverse: lower triangles, or inverse standard deviations
+    log_determinant: np.ndarray  # (R, K) of the covariance; NaN if it is not positive definite
+
+    @classmethod
+    def of(cls, covariances: np.ndarray) -> "Precision":
+        if covariances.ndim == 3:
+            return cls(1 / np.sqrt(covariances), np.log(covariances).sum(axis=-1))
+        return cls(*whiteners(covariances))
+
+    @property
+    def inverse(self) -> np.ndarray:
+        return self.factor**2 if self.factor.ndim == 3 else self.factor.swapaxes(-1, -2) @ self.factor
+
+    def trace_with(self, matrices: np.ndarray) -> np.ndarray:
+        """trace(inverse @ matrices)"""
+        product = self.inverse * matrices
+        return product.reshape(*product.shape[:2], -1).sum(axis=-1)
+
+
+def diagonal(covariances: np.ndarray) -> np.ndarray:
+    return covariances if covariances.ndim == 3 else covariances.diagonal(axis1=-2, axis2=-1)
+
+
+def plus_diagonal(covariances: np.ndarray, amounts: np.ndarray | float) -> np.ndarray:
+    if covariances.ndim == 3:
+        return covariances + amounts
+    total = np.array(covariances, order="C")
+    total.reshape(*total.shape[:2], -1)[..., :: total.shape[-1] + 1] += amounts
+    return total
+
+
+def below(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Which covariances (R, K) are narrower than diag(floor) in some direction."""
+    if covariances.ndim == 3:
+        return (covariances < floor).any(axis=-1)
+    return np.isnan(whiteners(plus_diagonal(covariances, -floor))[1])
+
+
+def raise_to(covariances: np.ndarray, floor: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """The most likely covariances that are nowhere narrower than diag(floor)."""
+    if covariances.ndim == 3:
+        return np.maximum(covariances, floor)
+    # Whitened by their sum, covariance and floor have eigenvalues a and 1 - a on the same axes. That
+    # stays well conditioned when the columns' floors differ by many orders of magnitude.
+    chosen = covariances[which][None]
+    total = plus_diagonal(chosen, floor)
+    whitener = np.nan_to_num(whiteners(total)[0])
+    shares, axes = np.linalg.eigh(np.nan_to_num(whitener @ chosen @ whitener.swapaxes(-1, -2)))
+    axes = total @ whitener.swapaxes(-1, -2) @ axes
+    lift = (axes * np.maximum(1 - 2 * shares, 0)[..., None, :]) @ axes.swapaxes(-1, -2)
+    raised = covariances.copy()
+    raised[which] += (lift + lift.swapaxes(-1, -2))[0] / 2
+    return raised

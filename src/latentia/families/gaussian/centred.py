@@ -1,0 +1,91 @@
+"""Elliptical densities evaluated around each component's own mean, with missing cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.families.gaussian.algebra import Precision
+from latentia.kernels import centred
+
+
+@dataclass(frozen=True)
+class Arranged:
+    """A family's columns, with the rows grouped by their pattern of missing cells."""
+
+    patterns: centred.Patterns
+    values: np.ndarray  # (D, rows)
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Arranged":
+        patterns = centred.Patterns.of(values)
+        return cls(patterns, patterns.arrange(values))
+
+    @cached_property
+    def n_observed(self) -> np.ndarray:
+        """For each pattern."""
+        return len(self.values) - np.diff(self.patterns.gap_bounds)
+
+    def by_row(self, by_pattern: np.ndarray) -> np.ndarray:
+        if by_pattern.shape[-1] == 1:
+            return by_pattern
+        return np.repeat(by_pattern, np.diff(self.patterns.row_bounds), axis=-1)
+
+
+class Ellipses:
+    """The means and covariances of M = R * K components, prepared for a pass."""
+
+    def __init__(self, means: np.ndarray, precision: Precision) -> None:
+        self.shape = means.shape[:2]
+        size = means.shape[-1]
+        self.is_diagonal = precision.factor.ndim == 3 or size == 1
+        self.means = np.ascontiguousarray(means).reshape(-1, size)
+        self.factors = np.ascontiguousarray(precision.factor).reshape(len(self.means), -1, size)
+        self.log_determinants = precision.log_determinant.reshape(-1, 1)
+
+    @cached_property
+    def inverses(self) -> np.ndarray:
+        return self.factors.swapaxes(1, 2) @ self.factors
+
+    def condition(self, rows: Arranged) -> centred.Gaps:
+        patterns = rows.patterns
+        if len(patterns.gaps) and not self.is_diagonal:
+            return centred.condition(rows.values, patterns, self.means, self.inverses)
+        gaps = np.isnan(rows.values[:, patterns.row_bounds[:-1]])
+        log_precisions = 2 * np.log(self.factors[:, 0]) if self.is_diagonal else np.zeros(self.means.shape)
+        return centred.Gaps(np.zeros((len(self.means), patterns.cell_bounds[-1])), log_precisions @ gaps)
+
+    def distances(self, rows: Arranged, gaps: centred.Gaps) -> tuple[np.ndarray, np.ndarray]:
+        """Of the observed cells: squared distances (M, rows), and each pattern's log determinant (M, P)."""
+        squared = centred.distances(rows.values, rows.patterns, self.means, self.factors, gaps)
+        return squared, self.log_determinants + gaps.log_determinants
+
+    def scatter(
+        self, rows: Arranged, gaps: centred.Gaps, weights: np.ndarray, gap_weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sums of deviations and their products, with the missing cells' conditional covariance added."""
+        first, second = centred.scatter(
+            rows.values, rows.patterns, self.means, gaps, weights, self.is_diagonal
+        )
+        if len(rows.patterns.gaps) and self.is_diagonal:
+            second += gap_weights @ np.isnan(rows.values).T / self.factors[:, 0] ** 2
+        elif len(rows.patterns.gaps):
+            second += centred.gap_covariance(rows.patterns, self.inverses, gap_weights)
+        return first.reshape(*self.shape, -1), second.reshape(*self.shape, *second.shape[1:])
+
+    def complete(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """`values` with each missing cell's conditional means averaged with `shares` (M, rows)."""
+        rows = Arranged.of(values)
+        filled = values.copy()
+        if len(rows.patterns.gaps):
+            column, row = rows.patterns.cells()
+            means = self.means[:, column] + self.condition(rows).fills
+            filled[column, row] = (means * shares[:, row]).sum(axis=0)
+        return filled
+
+
+def arranged(block: Block, key: object, values: np.ndarray) -> Arranged:
+    """Keeps the grouping between passes, but not a second copy of the values."""
+    patterns = block.remember(key, lambda: centred.Patterns.of(values))
+    return Arranged(patterns, patterns.arrange(values))

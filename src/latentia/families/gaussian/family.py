@@ -1,0 +1,327 @@
+"""The multivariate Gaussian family."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.core.statistics import Moments, per_matrix, square
+from latentia.core.storage import stored
+from latentia.core.trees import choose
+from latentia.families.base import EMPTY, Columns, Family, General, Linear, Trait, mean_and_deviation
+from latentia.families.gaussian import algebra
+from latentia.families.gaussian.algebra import Precision
+from latentia.families.gaussian.centred import Ellipses, arranged
+from latentia.families.gaussian.expanded import Expansion
+from latentia.families.gaussian.prior import GaussianPrior
+from latentia.families.gaussian.structures import Structure
+from latentia.families.priors import NormalInverseWishart
+from latentia.families.resolution import Resolution
+from latentia.kernels.features import Feature, value
+
+LOG_TWO_PI = np.log(2 * np.pi)
+_ROUNDING = 1e-14  # This share of each variance keeps a singular covariance factorable.
+_SINGULAR = 1e-12
+
+
+@stored
+@dataclass(frozen=True)
+class MeansAndCovariances:
+    means: np.ndarray  # (R, K, D)
+    covariances: np.ndarray  # (R, K, D, D), or (R, K, D) for a diagonal structure
+
+
+def _state(default: Any = None) -> Any:
+    return field(default=default, kw_only=True, repr=False)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Gaussian(Family):
+    """Jointly normal columns. Parameters are in the data's units, and statistics are standardised."""
+
+    name = "gaussian"
+
+    covariance_type: str | None = None  # None takes the estimator's.
+    follows: bool = _state(False)  # Whether it did, and so takes part in a choice of structures.
+    ridge: float | None = _state()  # scikit-learn's reg_covar, in place of the floor.
+    prior: GaussianPrior | None = _state()
+    centre: np.ndarray = _state()
+    spread: np.ndarray = _state()
+    resolution: Resolution = _state()
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure.named(self.covariance_type or "full")
+
+    def bind(self, columns: Columns, pool: Block) -> Self:
+        bound = replace(self, columns=columns)
+        values = bound.values(pool)
+        centre, spread = mean_and_deviation(values, pool.row_weights)
+        resolution = Resolution.of(values, pool.row_weights)
+        return replace(bound, centre=centre, spread=np.where(spread > 0, spread, 1), resolution=resolution)
+
+    def with_prior(self, prior: Any, n_components: int) -> Self:
+        prior = NormalInverseWishart() if prior is True else prior
+        if not isinstance(prior, NormalInverseWishart):
+            return super().with_prior(prior, n_components)
+        return replace(
+            self, prior=GaussianPrior.resolve(prior, self.structure, n_components, self.centre, self.spread)
+        )
+
+    def values(self, block: Block) -> np.ndarray:
+        return block.columns(self.columns.index)
+
+    def feature(self, column: int, shift: float, scale: float) -> Feature:
+        return value(column, shift, scale)
+
+    def density(self, parameters: Any, missing: bool) -> Linear | General:
+        precision = Precision.of(parameters.covariances)
+        offsets = self._offsets(parameters)
+        expanded = self._expansion.density(parameters.means, precision, offsets, missing)
+        if expanded is not None:
+            return expanded
+        ellipses = Ellipses(parameters.means, precision)
+
+        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+            rows = arranged(block, self.columns, self.values(block))
+            gaps = ellipses.condition(rows)
+            log_density, log_determinants = ellipses.distances(rows, gaps)
+            log_density += rows.by_row(
+                log_determinants + rows.n_observed * LOG_TWO_PI - 2 * np.reshape(offsets, (-1, 1))
+            )
+            log_density *= -0.5
+
+            def statistics(weights: np.ndarray) -> Moments:
+                weights = rows.patterns.arrange(weights.reshape(log_density.shape))
+                return self._moments(parameters, weights, *ellipses.scatter(rows, gaps, weights, weights))
+
+            return rows.patterns.restore(log_density).reshape(*ellipses.shape, -1), statistics
+
+        return evaluate
+
+    def maximize(self, statistics: Any, previous: Any) -> Any:
+        return MeansAndCovariances(*self._estimate(statistics, statistics.weight, previous))
+
+    def start(self, block: Block, weights: np.ndarray) -> Any:
+        return MeansAndCovariances(
+            *self._estimate(own := self.partition_moments(block, weights), own.weight, None)
+        )
+
+    def partition_moments(self, block: Block, weights: np.ndarray) -> Moments:
+        """Each part's moments, eased toward the pooled variances so that a small part is not singular."""
+        own = self._expansion.partition_moments(self._standardized(block), weights)
+        row = block.row_weights.mean()
+        shares = own.weight / own.weight.sum(axis=1, keepdims=True)
+        pooled = (shares[..., None] * algebra.diagonal(own.covariance)).sum(axis=1, keepdims=True)
+        ease = 0.3 * row / (own.weight + 0.3 * row)
+        eased = algebra.plus_diagonal(
+            own.covariance * per_matrix(1 - ease, own.covariance), ease[..., None] * pooled
+        )
+        return Moments(np.maximum(own.weight, 1e-3 * row), own.mean, eased)
+
+    def total_covariance(self, block: Block) -> np.ndarray:
+        return (
+            self._expansion.partition_moments(
+                self._standardized(block), block.row_weights[None, None]
+            ).covariance[0, 0]
+            * self._units
+        )
+
+    def log_prior(self, parameters: Any) -> Any:
+        return 0.0 if self.prior is None else self.prior.log_density(parameters.means, parameters.covariances)
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        size = len(self.centre)
+        return {"means": n_components * size, "covariances": self.structure.n_parameters(n_components, size)}
+
+    def rows_needed(self) -> tuple[float, float]:
+        if self.prior is not None or "covariances" in self.fixed:
+            return 0.0, 0.0
+        size = len(self.centre)
+        if self.structure.is_tied:
+            return 0.0, 0.0
+        if self.structure.orientation != "V" or size == 1:
+            return 1.5, 2.95
+        return (size + 0.5 if self.structure.shape == "V" else 1.5), 2 * (size + 1) + 1e-6
+
+    def collapsed(self, parameters: Any) -> Any:
+        if self.prior is not None or "covariances" in self.fixed:
+            return False
+        covariances = parameters.covariances
+        floor = np.where(self.resolution.coarse, 0, 1.001 * self._floor(covariances.shape[1]))
+        # A coarse column may rest on its floor. Adding to its variance takes it out of the test.
+        variances = algebra.diagonal(covariances)
+        floor = (
+            floor
+            + _SINGULAR * variances
+            + 100 * self._noise
+            - np.where(self.resolution.coarse, 1e3 * variances, 0)
+        )
+        return algebra.below(covariances, floor + (1.001 * (self.ridge or 0)) * ~self.resolution.coarse)
+
+    def check(self, parameters: Any) -> None:
+        self.check_covariances(parameters.covariances)
+
+    @staticmethod
+    def check_covariances(covariances: np.ndarray) -> None:
+        sizes = np.sqrt(np.abs(square(algebra.diagonal(covariances), covariances)))
+        symmetric = (
+            covariances.ndim == 3
+            or (np.abs(covariances - covariances.swapaxes(-1, -2)) <= 1e-6 * sizes).all()
+        )
+        with np.errstate(all="ignore"):
+            if not symmetric or not np.isfinite(Precision.of(covariances).log_determinant).all():
+                raise InputError("Covariances and precisions must be symmetric and positive definite")
+
+    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+        deviations = np.sqrt(algebra.diagonal(parameters.covariances[None])[0])
+        return [
+            Trait(*line) for line in zip(self.columns.names, parameters.means.T, deviations.T, strict=True)
+        ]
+
+    def draw(
+        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self._draw(parameters, self.values(block), components, rng, 1.0)
+
+    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+        return self._ellipses(parameters).complete(self.values(block), responsibilities)
+
+    def embed(self, block: Block) -> np.ndarray:
+        return np.nan_to_num(self._standardized(block))
+
+    def standardize(self, parameters: Any) -> Any:
+        return parameters.means / self.spread, parameters.covariances / self._units
+
+    @property
+    def ascends(self) -> bool:
+        return not self.ridge
+
+    def _estimate(
+        self, statistics: Moments, counts: np.ndarray, previous: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Means and covariances. `counts` differ from the moments' weights only for Student's t."""
+        data = Moments(
+            statistics.weight,
+            self.centre + statistics.mean * self.spread,
+            statistics.covariance * self._units,
+        )
+        fixed_means = previous.means if previous is not None and "means" in self.fixed else None
+        if self.prior is not None:
+            own = self.prior.update(data, fixed_means)
+        elif fixed_means is not None:
+            own = Moments(
+                data.weight, fixed_means, data.covariance + square(data.mean - fixed_means, data.covariance)
+            )
+        else:
+            own = data
+        if counts is not statistics.weight:
+            counts = counts + (own.weight - data.weight)
+            own = Moments(counts, own.mean, own.covariance * per_matrix(own.weight / counts, own.covariance))
+        if previous is None:
+            return own.mean, self._covariances(own, None)
+        if own.weight.min() < EMPTY:
+            own = choose(own.weight < EMPTY, Moments(own.weight, previous.means, previous.covariances), own)
+        if "covariances" in self.fixed:
+            return own.mean, previous.covariances
+        return own.mean, self._covariances(own, previous.covariances)
+
+    def _covariances(self, own: Moments, previous: np.ndarray | None) -> np.ndarray:
+        structure = self.structure
+        if self.ridge is not None:
+            return structure.constrain(
+                algebra.plus_diagonal(own.covariance, self.ridge), own.weight, previous
+            )
+        sample = algebra.plus_diagonal(
+            own.covariance, _ROUNDING * algebra.diagonal(own.covariance) + self._noise
+        )
+        covariances = structure.constrain(sample, own.weight, previous)
+        floor = self._floor(own.weight.shape[1])
+        narrow = algebra.below(covariances, floor)
+        if not narrow.any():
+            return covariances
+        if structure.is_free or structure.is_tied:
+            return algebra.raise_to(covariances, floor, narrow)
+        # The other structures have no closed form under a floor. Raise their input instead, and keep
+        # the previous covariances where that would not improve on them.
+        raised = structure.constrain(
+            algebra.raise_to(sample, floor, algebra.below(sample, floor)), own.weight, previous
+        )
+        if previous is not None:
+            raised = choose(_misfit(previous, own) < _misfit(raised, own), previous, raised)
+        return choose(narrow.any(axis=1), raised, covariances)
+
+    def _floor(self, n_components: int) -> np.ndarray:
+        """Half a step of the data's resolution, squared. One component cannot spike, and has none."""
+        floor = (self.resolution.step / 2) ** 2 * (n_components > 1)
+        return np.full_like(floor, floor.mean()) if self.structure.shape == "I" else floor
+
+    def _moments(
+        self, parameters: Any, weights: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> Moments:
+        """Standardised moments, from sums around each component's mean in the data's units."""
+        origin = (parameters.means - self.centre) / self.spread
+        second = second.reshape(parameters.covariances.shape) / self._units
+        return Moments.from_sums(
+            weights.sum(axis=1).reshape(first.shape[:2]), first / self.spread, second, origin
+        )
+
+    def _draw(
+        self,
+        parameters: Any,
+        values: np.ndarray,
+        components: np.ndarray,
+        rng: np.random.Generator,
+        stretch: Any,
+    ) -> np.ndarray:
+        """Draw whole rows, then move each so that it agrees with the observed cells."""
+        draws = rng.standard_normal(values.shape) * stretch
+        for k in np.unique(components):
+            rows, covariance = components == k, parameters.covariances[k]
+            if covariance.ndim == 1:
+                noise = np.sqrt(covariance)[:, None] * draws[:, rows]
+            else:
+                noise = np.linalg.cholesky(covariance) @ draws[:, rows]
+            component = Ellipses(parameters.means[None, [k]], Precision.of(covariance[None, None]))
+            draws[:, rows] = noise + component.complete(values[:, rows] - noise, np.ones((1, rows.sum())))
+        return draws
+
+    def _offsets(self, parameters: Any) -> Any:
+        """What to add to each component's log density."""
+        return 0.0
+
+    def _standardized(self, block: Block) -> np.ndarray:
+        return (self.values(block) - self.centre[:, None]) / self.spread[:, None]
+
+    @staticmethod
+    def _ellipses(parameters: Any) -> Ellipses:
+        return Ellipses(parameters.means[None], Precision.of(parameters.covariances[None]))
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        return self.spread**2 if self.structure.is_diagonal else np.outer(self.spread, self.spread)
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        """The least variance that float64 can tell from zero."""
+        return (4e-16 * (np.abs(self.centre) + self.spread)) ** 2
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        columns = zip(self.columns.index, self.centre, 1 / self.spread, strict=True)
+        return Expansion(
+            [self.feature(*column) for column in columns],
+            self.centre,
+            self.spread,
+            self.structure.is_diagonal,
+        )
+
+
+def _misfit(covariances: np.ndarray, own: Moments) -> np.ndarray:
+    """-2 Q for each run, up to a constant."""
+    precision = Precision.of(covariances)
+    return (own.weight * (precision.log_determinant + precision.trace_with(own.covariance))).sum(axis=1)

@@ -1,0 +1,116 @@
+"""Student's t: a Gaussian whose precision each row multiplies by a hidden gamma factor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.core.statistics import Moments
+from latentia.core.storage import stored
+from latentia.families.base import General
+from latentia.families.gamma import solve_shape
+from latentia.families.gaussian.algebra import Precision
+from latentia.families.gaussian.centred import Arranged, Ellipses, arranged
+from latentia.families.gaussian.family import Gaussian
+
+_FIRST_FREEDOM, _LEAST_FREEDOM, _MOST_FREEDOM = 6.0, 0.5, 200.0
+
+
+@stored
+@dataclass(frozen=True)
+class StudentParameters:
+    means: np.ndarray
+    covariances: np.ndarray  # The scale matrices. The variance is larger by df / (df - 2).
+    degrees_of_freedom: np.ndarray  # (R, K)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Student(Gaussian):
+    """Jointly t-distributed columns, for heavy tails. Each component learns its degrees of freedom."""
+
+    name = "student"
+
+    def density(self, parameters: StudentParameters, missing: bool) -> General:
+        ellipses = Ellipses(parameters.means, Precision.of(parameters.covariances))
+        freedom = parameters.degrees_of_freedom.reshape(-1, 1)
+
+        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+            rows = arranged(block, self.columns, self.values(block))
+            gaps = ellipses.condition(rows)
+            stretch, log_determinants = ellipses.distances(rows, gaps)
+            stretch /= freedom
+            log_density = np.log1p(stretch)
+            stretch += 1
+            shape = (freedom + rows.n_observed) / 2
+            constant = (
+                gammaln(shape)
+                - gammaln(freedom / 2)
+                - (log_determinants + rows.n_observed * np.log(np.pi * freedom)) / 2
+            )
+
+            def statistics(weights: np.ndarray) -> tuple[Moments, np.ndarray, np.ndarray]:
+                weights = rows.patterns.arrange(weights.reshape(stretch.shape))
+                trusted = (
+                    weights * rows.by_row(2 * shape / freedom) / stretch
+                )  # Times the expected factor, u.
+                by_pattern = np.add.reduceat(weights, rows.patterns.row_bounds[:-1], axis=1)
+                log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
+                    weights, log_density
+                )
+                moments = self._moments(parameters, trusted, *ellipses.scatter(rows, gaps, trusted, weights))
+                counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
+                return (
+                    moments,
+                    counts,
+                    np.maximum(moments.weight - log_factors.reshape(ellipses.shape) - counts, 0),
+                )
+
+            total = rows.by_row(constant) - rows.by_row(shape) * log_density
+            return rows.patterns.restore(total).reshape(*ellipses.shape, -1), statistics
+
+        return evaluate
+
+    def maximize(self, statistics: Any, previous: Any) -> StudentParameters:
+        moments, counts, spread = statistics
+        freedom = np.maximum(2 * solve_shape(spread / counts, _MOST_FREEDOM / 2), _LEAST_FREEDOM)
+        return StudentParameters(
+            *self._estimate(moments, counts, previous), self._held("degrees_of_freedom", freedom, previous)
+        )
+
+    def start(self, block: Block, weights: np.ndarray) -> StudentParameters:
+        normal = super().start(block, weights)
+        return StudentParameters(normal.means, normal.covariances, np.full(weights.shape[:2], _FIRST_FREEDOM))
+
+    def check(self, parameters: StudentParameters) -> None:
+        super().check(parameters)
+        if (parameters.degrees_of_freedom <= 0).any():
+            raise InputError("Degrees of freedom must be above 0")
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        return super().count_parameters(parameters, n_components) | {"degrees_of_freedom": n_components}
+
+    def draw(
+        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        values, ellipses = self.values(block), self._ellipses(parameters)
+        rows = Arranged.of(values)
+        squared = rows.patterns.restore(ellipses.distances(rows, ellipses.condition(rows))[0])
+        freedom = parameters.degrees_of_freedom[components]
+        shape = (freedom + (~np.isnan(values)).sum(axis=0)) / 2
+        factors = rng.gamma(shape, 2 / (freedom + squared[components, np.arange(len(components))]))
+        return self._draw(parameters, values, components, rng, 1 / np.sqrt(factors))
+
+    def embed(self, block: Block) -> np.ndarray:
+        """Robustly scaled, with the tails drawn in, so that no seed goes to a far row."""
+        values = self.values(block)
+        low, middle, high = np.nanpercentile(values, [5, 50, 95], axis=1, keepdims=True)
+        return np.nan_to_num(
+            np.clip(3 * (values - middle) / np.where(high > low, high - low, self.spread[:, None]), -4, 4)
+        )
+
+    def standardize(self, parameters: Any) -> Any:
+        return super().standardize(parameters), 1 / parameters.degrees_of_freedom

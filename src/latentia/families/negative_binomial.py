@@ -1,0 +1,105 @@
+"""Overdispersed counts: Poisson, with each cell's rate multiplied by a hidden gamma factor of mean 1."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from latentia.core.block import Block
+from latentia.core.storage import stored
+from latentia.families import counting
+from latentia.families.base import Family, General
+from latentia.families.gamma import solve_shape
+from latentia.families.poisson import Poisson
+from latentia.kernels.counts import negative_binomial_density, negative_binomial_sums
+
+_LARGEST_SIZE = 1e4  # Beyond this the counts are as good as Poisson.
+_FIRST_SIZE = 4.0
+
+
+@stored
+@dataclass(frozen=True)
+class RatesAndSizes:
+    rates: np.ndarray  # (R, K, C)
+    sizes: np.ndarray  # (R, K, C): the variance is mean + mean^2 / size
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class NegativeBinomial(Poisson):
+    """Independent counts that vary more than Poisson's. `exposure` is as for `Poisson`."""
+
+    name = "negative_binomial"
+
+    def with_prior(self, prior: Any, n_components: int) -> Self:
+        return Family.with_prior(self, prior, n_components)
+
+    def density(self, parameters: RatesAndSizes, missing: bool) -> General:  # type: ignore[override]
+        rates, sizes = (np.ascontiguousarray(a.reshape(-1, a.shape[-1]).T) for a in vars(parameters).values())
+
+        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+            counts, codes, levels = block.remember(self.columns, lambda: self._tabulate(block))
+            exposure = counting.amounts(block, self.columns)
+            shapes = [size[:, None] + level for size, level in zip(sizes, levels, strict=True)]
+            log_density = np.zeros((rates.shape[1], block.n_rows))
+            for column, shape in enumerate(shapes):
+                table = gammaln(shape) - gammaln(sizes[column])[:, None]
+                negative_binomial_density(
+                    counts[column], codes[column], exposure, rates[column], sizes[column], table, log_density
+                )
+
+            def statistics(weights: np.ndarray) -> np.ndarray:
+                sums = np.zeros((len(counts), len(log_density), 5))
+                weights = weights.reshape(log_density.shape)
+                for column, shape in enumerate(shapes):
+                    table = digamma(shape)
+                    negative_binomial_sums(
+                        counts[column],
+                        codes[column],
+                        exposure,
+                        rates[column],
+                        sizes[column],
+                        table,
+                        weights,
+                        sums[column],
+                    )
+                return tuple(np.moveaxis(sums, (2, 0), (0, 2)).reshape(5, *parameters.rates.shape))
+
+            return log_density.reshape(*parameters.rates.shape[:2], -1), statistics
+
+        return evaluate
+
+    def maximize(self, statistics: Any, previous: RatesAndSizes) -> RatesAndSizes:
+        weight, events, exposure, factor, spread = statistics
+        # Letting the factor's mean move too, and folding it into the rate, takes longer steps.
+        mean = np.ones_like(weight) if "rates" in self.fixed else factor / weight
+        gap = spread / weight + np.log(mean) - mean + 1
+        return RatesAndSizes(
+            self._held("rates", np.maximum(mean * events / exposure, self._lowest_rate), previous),
+            self._held("sizes", solve_shape(gap, _LARGEST_SIZE), previous),
+        )
+
+    def start(self, block: Block, weights: np.ndarray) -> RatesAndSizes:
+        sums = self._sums(block, weights) + self.average_row
+        rates = np.nan_to_num(self.estimate(sums, None).rates)
+        return RatesAndSizes(rates, np.full(rates.shape, _FIRST_SIZE))
+
+    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+        return dict.fromkeys(["rates", "sizes"], n_components * len(self.columns.index))
+
+    def draw(
+        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        sizes = parameters.sizes[components].T
+        rates = rng.gamma(sizes, parameters.rates[components].T / sizes)
+        return rng.poisson(rates * counting.amounts(block, self.columns))
+
+    def _variances(self, parameters: Any) -> np.ndarray:
+        return parameters.rates * (1 + parameters.rates * self._typical_exposure / parameters.sizes)
+
+    def _tabulate(self, block: Block) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        """Counts repeat, so the gamma functions are taken once for each distinct one."""
+        counts = block.columns(self.columns.index)
+        found = [np.unique(np.nan_to_num(column), return_inverse=True) for column in counts]
+        return counts, [codes.astype(np.uintp) for _, codes in found], [levels for levels, _ in found]

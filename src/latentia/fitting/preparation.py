@@ -1,0 +1,122 @@
+"""From an input to data that is ready to fit: blocks, bound families, and what was set aside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.families import Family, Gaussian, Student
+from latentia.families.base import Columns
+from latentia.fitting import outliers
+from latentia.fitting.dependence import Dependence, find_dependence
+from latentia.fitting.survey import Survey
+from latentia.inputs.chunk import Chunk
+from latentia.inputs.layout import Layout
+from latentia.inputs.opening import Input
+from latentia.inputs.schema import Schema
+from latentia.sources.base import Dataset, Source
+
+MAX_CORRELATED_COLUMNS = 2_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    schema: Schema
+    families: tuple[Family, ...]
+    survey: Survey  # Of the rows that are kept.
+    all_rows: Dataset
+    outliers: np.ndarray
+    dependences: tuple[Dependence, ...]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Column {name!r} is left out: {reason}." for name, reason in self.schema.left_out.items()]
+        if len(notes) > 8:
+            notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
+        if len(self.outliers):
+            rows = ", ".join(map(str, self.outliers[:10])) + ", ..." * (len(self.outliers) > 10)
+            subject = f"Row {rows} is" if len(self.outliers) == 1 else f"Rows {rows} are"
+            notes.append(
+                f"{subject} set aside: so far from the rest, an outlier would take or wreck a component."
+            )
+        return notes
+
+
+def prepare(source: Input, layout: Layout, n_components: int, protect: bool) -> Prepared:
+    """With `protect`, gross outliers and dependent Gaussian columns are set aside."""
+    schema = layout.schema
+    blocks = source.chunks.transform(partial(_weighted_blocks, schema, layout.groups, n_components))
+    look = partial(_survey, layout, source.n_rows, n_components)
+    survey = first_survey = look(blocks)
+    families = _bound(layout.groups, survey.pool)
+    set_aside = np.empty(0, np.int64)
+    for family in families if protect else ():
+        if isinstance(family, Gaussian) and not isinstance(family, Student):
+            distances = outliers.distance_from_bulk(family, survey.pool)
+            if (limit := outliers.cutoff(family, survey.data, distances)) is not None:
+                rows, kept = split_off(survey.data.blocks, distances, limit)
+                set_aside, survey = np.union1d(set_aside, rows), look(kept)
+    if len(set_aside):
+        families = _bound(layout.groups, survey.pool)
+    kept_families, dependences, left_out = [], [], dict(schema.left_out)
+    for family in families:
+        if isinstance(family, Gaussian) and protect and (dependence := _dependence(family, survey.pool)):
+            left_out |= dependence.reasons(family.columns.names)
+            dependences += [dependence] * (family.name != "lognormal")
+            if not dependence.free.any():
+                continue
+            family = family.bind(family.columns.only(dependence.free), survey.pool)
+        kept_families.append(family)
+    if not kept_families:
+        what = "There is 1 sample" if source.n_rows == 1 else "Every column is constant or empty"
+        raise InputError(f"{what}, so there is nothing to fit")
+    return Prepared(
+        replace(schema, left_out=left_out),
+        tuple(kept_families),
+        survey,
+        first_survey.data,
+        set_aside,
+        tuple(dependences),
+    )
+
+
+def split_off(blocks: Source, distances: outliers.Distances, limit: float) -> tuple[np.ndarray, Source]:
+    """The numbers of the rows beyond `limit`, and the blocks without them."""
+    rows = np.concatenate(blocks.collect(lambda block: block.row_numbers[distances(block) > limit]))
+    return rows, blocks.map(lambda block: block.without(np.isin(block.row_numbers, rows)))
+
+
+def _weighted_blocks(
+    schema: Schema, groups: list[tuple[Family, Columns]], n_components: int, chunk: Chunk
+) -> list[Callable[[], Block | None]]:
+    def weighted(make: Callable[[], Block]) -> Block | None:
+        block = make()
+        return (
+            block if block.weights is None or block.bounds is not None else block.without(block.weights == 0)
+        )
+
+    return [partial(weighted, make) for make in schema.cut(chunk, groups, n_components)]
+
+
+def _survey(layout: Layout, n_rows: int, n_components: int, blocks: Source) -> Survey:
+    survey = Survey.of(blocks, n_rows, len(layout.schema.fields), n_components)
+    for family, columns in layout.groups:
+        if isinstance(family, Gaussian):
+            if len(columns.index) > MAX_CORRELATED_COLUMNS and not family.structure.is_diagonal:
+                raise InputError(
+                    f"{len(columns.index):,} correlated columns are past the limit of {MAX_CORRELATED_COLUMNS:,}. "
+                    'Use covariance_type="diag", or fewer columns'
+                )
+            survey = survey.with_rare_values(columns.index)
+    return survey
+
+
+def _bound(groups: list[tuple[Family, Columns]], pool: Block) -> list[Family]:
+    return [family.bind(columns, pool) for family, columns in groups]
+
+
+def _dependence(family: Gaussian, pool: Block) -> Dependence | None:
+    return find_dependence(family.values(pool), family.columns.index, family.resolution)

@@ -1,0 +1,235 @@
+"""Rows as the user gave them: an array, a sparse matrix or a frame, behind one face."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from latentia.core.errors import InputError
+
+MAX_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Words:
+    """A column of anything but numbers and dates."""
+
+    codes: np.ndarray  # -1 where blank.
+    levels: list[Any]
+    declared: bool  # Whether its type says that it is categorical.
+
+
+Cells = np.ndarray | Words
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    data: Any  # A 2-D numeric array, a CSR array or a narwhals frame.
+    first_row: int = 0
+    weights: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    bounds: np.ndarray | None = None  # Of sequences, among the rows taken in `order`.
+    order: np.ndarray | None = None
+    _cells: dict[int, Cells] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, X: Any, first_row: int = 0) -> "Chunk":
+        data = X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else _tabular(X)
+        if not data.shape[1]:
+            raise InputError(
+                f"The table has no columns: 0 feature(s) (shape={data.shape}) while a minimum of 1 is required."
+            )
+        if data.shape[1] > MAX_COLUMNS and not sparse.issparse(data):
+            raise InputError(f"The table has {data.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+        return cls(data, first_row)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.data.shape[0])
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, nw.DataFrame)
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        """A frame's column names, or an array's column numbers."""
+        return list(self.data.columns) if self.is_frame else list(range(self.data.shape[1]))
+
+    def place(self, name: Hashable, purpose: str) -> int:
+        """A column by its name. In an array that is its number, or x and its number."""
+        if name in self._places:
+            return self._places[name]
+        known = ", ".join(map(repr, self.names[:20])) + ", ..." * (len(self.names) > 20)
+        raise InputError(f"There is no column {name!r} {purpose}. The columns are {known}")
+
+    def cells(self, place: int) -> Cells:
+        """Numbers with NaN for blanks, dates, or words, in the input's own order."""
+        if place not in self._cells:
+            if self.is_frame:
+                self._cells[place] = _cells_of(self.data.get_column(self.names[place]))
+            else:
+                column = (
+                    self.data[:, [place]].toarray()[:, 0]
+                    if sparse.issparse(self.data)
+                    else self.data[:, place]
+                )
+                self._cells[place] = column
+        return self._cells[place]
+
+    def numbers(self, place: int) -> np.ndarray:
+        cells = self.cells(place)
+        if isinstance(cells, Words) and all(isinstance(level, bool) for level in cells.levels):
+            return np.array([*cells.levels, np.nan])[cells.codes]
+        if isinstance(cells, Words):
+            cells = self.parsed(place)
+            if isinstance(cells, Words):
+                row = int((cells.codes >= 0).argmax())
+                raise InputError(
+                    f"{self.at(place, row)}: {cells.levels[cells.codes[row]]!r} is not a number. Leave the column out, or model it as categorical with Mixture"
+                )
+        if cells.dtype.kind == "M":
+            raise InputError(
+                f"Column {self.title(place)!r} holds dates. Leave it out, or turn it into numbers"
+            )
+        return cells
+
+    def parsed(self, place: int) -> Cells:
+        """A column of words, as the numbers or dates that they spell if they mostly do."""
+        import pyarrow as pa
+
+        from latentia.tables.columns import read_text
+
+        words = self.cells(place)
+        assert isinstance(words, Words)
+        spellings = pa.array([str(level) for level in words.levels], pa.string())
+        column = read_text(
+            spellings.take(pa.array(words.codes, mask=words.codes < 0)), None, None, plain=True
+        )
+        if column.problem:
+            row, reason = column.problem
+            raise InputError(f"{self.at(place, row)}: {words.levels[words.codes[row]]!r} {reason}")
+        return (
+            words if pa.types.is_string(column.values.type) else column.values.to_numpy(zero_copy_only=False)
+        )
+
+    def title(self, place: int) -> str:
+        return str(self.names[place]) if self.is_frame else f"x{place}"
+
+    def at(self, place: int, row: int) -> str:
+        return f"Column {self.title(place)!r}, row {self.first_row + row}"
+
+    def with_rows(self, weights: Any, labels: Any) -> "Chunk":
+        """Attach weights and labels: each an array for the whole input, or a column's name."""
+        if weights is not None:
+            weights = np.ascontiguousarray(self._per_row(weights, "for sample_weight"), dtype=float)
+            bad = ~((weights >= 0) & (weights < np.inf))
+            if bad.any():
+                raise InputError(
+                    f"The weight of row {self.first_row + bad.argmax()} is {weights[bad.argmax()]}. Weights must be finite and not negative"
+                )
+        if labels is not None:
+            labels = self._per_row(labels, "for labels")
+            known = np.nan_to_num(labels, nan=-1) if labels.dtype.kind in "fiub" else np.array([0.5])
+            if (known != np.rint(known)).any() or (known < -1).any():
+                raise InputError("labels must be component numbers from 0, and -1 where unknown")
+            labels = known.astype(np.int64)
+        return self if weights is None and labels is None else replace(self, weights=weights, labels=labels)
+
+    def _per_row(self, given: Any, purpose: str) -> np.ndarray:
+        if isinstance(given, str):
+            return self.numbers(self.place(given, purpose))
+        return np.array(given[self.first_row : self.first_row + self.n_rows])
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        places = range(len(self.names))
+        return {
+            **{self.title(place): place for place in places},
+            **dict(zip(self.names, places, strict=True)),
+        }
+
+
+def _tabular(X: Any) -> Any:
+    if sparse.issparse(X):
+        if X.ndim != 2:
+            raise InputError("Expected a 2-D sparse matrix. Reshape your data")
+        return sparse.csr_array(X)
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float).filled(np.nan)
+    try:
+        frame = nw.from_native(X, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"Two columns have the same name. {error}") from error
+    if isinstance(frame, nw.Series):
+        return (frame if frame.name is not None else frame.alias("x0")).to_frame()
+    if isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    array = np.asarray(X)
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported")
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a 2-D table, got a {array.ndim}-D array. Reshape your data: use reshape(-1, 1) for one column, "
+            "or reshape(1, -1) for one row"
+        )
+    return array if array.dtype.kind in "fiub" else _frame_of_objects(np.asarray(X, dtype=object))
+
+
+def _frame_of_objects(array: np.ndarray) -> Any:
+    try:
+        return array.astype(float)
+    except ValueError:
+        import pyarrow as pa
+
+        return nw.from_native(pa.table({f"x{place}": _arrow(column) for place, column in enumerate(array.T)}))
+
+
+def _arrow(objects: np.ndarray) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.array(objects, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Numbers among words.
+        blank = [pa.array([cell], from_pandas=True).null_count > 0 for cell in objects]
+        return pa.array([str(cell) for cell in objects], mask=np.array(blank))
+
+
+def _cells_of(series: nw.Series[Any]) -> Cells:
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "fiub":
+        return np.asarray(native.to_numpy())
+    import pyarrow as pa
+
+    from latentia.tables.arrays import as_numpy, encode
+
+    if series.implementation.is_pyarrow():
+        column = native
+    else:
+        column = _arrow(native.to_numpy()) if str(native.dtype) == "object" else series.to_arrow()
+    kind = column.type
+    if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
+        if pa.types.is_duration(kind):
+            return as_numpy(column.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
+        return column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False).to_numpy(
+            zero_copy_only=False
+        )
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return as_numpy(column)
+    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return as_numpy(column.cast(pa.float64()))
+    if pa.types.is_nested(kind):
+        raise InputError(f"Column {series.name!r} holds lists or records. Leave it out")
+    declared = pa.types.is_dictionary(kind)
+    plain_kind = kind.value_type if declared else kind
+    distinct, codes = encode(
+        column.cast(plain_kind).cast(pa.string() if pa.types.is_time(plain_kind) else plain_kind)
+    )
+    levels = distinct.to_pylist()
+    filled = np.array([level is not None and bool(str(level).strip()) for level in levels], bool)
+    return Words(np.where(filled, filled.cumsum() - 1, -1)[codes], list(compress(levels, filled)), declared)

@@ -1,0 +1,149 @@
+"""The rule by which `family="auto"` chooses each column's family."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentia.inputs.chunk import Chunk, Words
+
+MAX_LEVELS = 1000
+_FEW_LEVELS = 7
+_COUNT_NAME = re.compile(r"(^|[\W_])counts?($|[\W_])|^(n|num|number)[\W_]", re.IGNORECASE)
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|zip|zipcode|postcode|phone)$|^id[\W_]|^unnamed: 0$)|[a-z]I[dD]$|编号$"
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a column holds, in a form that merges across chunks."""
+
+    kind: str  # "numbers", "words", "categories" or "dates"
+    n_filled: int
+    counts: Counter[Any] | None  # None past MAX_LEVELS.
+    whole: bool = False
+    low: float = np.inf
+    high: float = -np.inf
+    total: float = 0.0
+
+    @classmethod
+    def of(cls, chunk: Chunk, place: int, as_given: bool) -> "Profile":
+        """Unless `as_given`, words that spell numbers or dates count as such."""
+        cells = chunk.cells(place)
+        if isinstance(cells, Words) and not (as_given or cells.declared):
+            cells = chunk.parsed(place)
+        if isinstance(cells, Words):
+            tally = np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.levels))
+            kind = "categories" if cells.declared else "words"
+            return cls(kind, int(tally.sum()), _counter(cells.levels, tally))
+        filled = cells[~np.isnan(cells)] if cells.dtype.kind in "fM" else cells
+        if cells.dtype.kind == "M":
+            return cls("dates", len(filled), None)
+        if not len(filled):
+            return cls("numbers", 0, Counter(), True)
+        many = len(filled) > 4 * MAX_LEVELS and len(np.unique(filled[: 2 * MAX_LEVELS])) > MAX_LEVELS
+        whole = cells.dtype.kind != "f" or bool(
+            (filled[:100] == np.rint(filled[:100])).all() and (filled == np.rint(filled)).all()
+        )
+        levels, tally = ([], np.empty(0)) if many else np.unique(filled, return_counts=True)
+        counts = (
+            None
+            if many
+            else _counter([plain(level) for level in np.asarray(levels)[: MAX_LEVELS + 1].tolist()], tally)
+        )
+        with np.errstate(invalid="ignore"):
+            return cls(
+                "numbers",
+                len(filled),
+                counts,
+                whole,
+                float(filled.min()),
+                float(filled.max()),
+                float(filled.sum(dtype=float)),
+            )
+
+    def merge(self, other: "Profile") -> "Profile":
+        if not self.n_filled or not other.n_filled:
+            return self if self.n_filled else other
+        counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        return Profile(
+            self.kind if self.kind == other.kind else "words",
+            self.n_filled + other.n_filled,
+            counts if counts is not None and len(counts) <= MAX_LEVELS else None,
+            self.whole and other.whole,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.total + other.total,
+        )
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        return tuple(sorted(self.counts or (), key=lambda level: (isinstance(level, str), level)))
+
+    @property
+    def is_binary(self) -> bool:
+        return self.kind == "numbers" and self.counts is not None and set(self.counts) <= {0, 1}
+
+    def quantile(self, share: float) -> float:
+        assert self.counts is not None
+        running = np.cumsum([self.counts[level] for level in self.levels])
+        return float(self.levels[np.searchsorted(running, share * self.n_filled)])
+
+
+def infer(name: str, profile: Profile, weighted: bool) -> tuple[str | None, str]:
+    """A family's name, or None to leave the column out, and the reason."""
+    n_levels = MAX_LEVELS + 1 if profile.counts is None else len(profile.counts)
+    mostly_distinct = n_levels > min(max(profile.n_filled // 2, 12), MAX_LEVELS)
+    if not profile.n_filled:
+        return None, "it is empty"
+    if profile.kind == "dates":
+        return None, "it holds dates"
+    if n_levels == 1:
+        return None, "it is constant"
+    if n_levels == 2:
+        return "bernoulli", "two values"
+    if profile.kind != "numbers":
+        unique = n_levels == profile.n_filled > 5 and not weighted
+        if n_levels > MAX_LEVELS or ((mostly_distinct or unique) and profile.kind == "words"):
+            return None, "it is an identifier or free text"
+        return "categorical", f"{n_levels} levels"
+    if not profile.whole:
+        return "gaussian", "measurements"
+    if _IDENTIFIER_NAME.search(name):
+        return None, "it is an identifier, by its name"
+    if not weighted and _numbers_the_rows(profile, n_levels):
+        return None, "it numbers the rows"
+    if profile.low >= 0 and _COUNT_NAME.search(name):
+        return "poisson", "whole numbers, named as a count"
+    if n_levels <= min(_FEW_LEVELS, profile.n_filled // 4) and profile.low != 0:
+        return "categorical", f"{n_levels} whole-number codes"
+    if (
+        profile.low >= 0
+        and profile.counts is not None
+        and profile.quantile(0.05) <= 3
+        and profile.quantile(0.9) <= 100
+    ):
+        return "poisson", "small whole numbers from near zero"
+    return "gaussian", "measurements in whole numbers"
+
+
+def plain(level: Any) -> Any:
+    """3.0 and 3 are one level."""
+    return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
+def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:
+    n = profile.n_filled
+    consecutive = profile.high - profile.low + 1 == n and np.isclose(
+        profile.total, n * (profile.high + profile.low) / 2, rtol=1e-12
+    )
+    return bool(n > 20 and consecutive and n_levels >= min(n, MAX_LEVELS))
+
+
+def _counter(levels: list[Any], tally: np.ndarray) -> Counter[Any] | None:
+    if np.count_nonzero(tally) > MAX_LEVELS:
+        return None
+    return Counter({level: count for level, count in zip(levels, tally.tolist(), strict=True) if count})

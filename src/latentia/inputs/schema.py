@@ -1,0 +1,214 @@
+"""The schema: how an input's columns become a block's, and back. It is saved with the model."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from latentia.core.block import Block, bounds_between, cut_points
+from latentia.core.errors import FitWarning, InputError
+from latentia.core.storage import stored
+from latentia.families.base import Columns, Family
+from latentia.inputs.chunk import Chunk, Words
+from latentia.inputs.inference import plain
+
+LARGEST_VALUE = 1e140  # Squares must stay finite.
+_COMPACT_CELLS = 2**18  # Smaller tables are always held as float64, which needs no other compiled kernel.
+
+
+@stored
+@dataclass(frozen=True)
+class Field:
+    name: str
+    place: int  # Among the input's columns.
+    family: str | None  # None for a column of exposures or trials.
+    reason: str
+    levels: tuple[Any, ...] | None = None
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Schema:
+    names: tuple[str, ...]  # Of all the input's columns.
+    backend: str | None  # The frame library, or None for an array.
+    fields: tuple[Field, ...]  # One for each of a block's columns.
+    left_out: dict[str, str]  # Why, by column.
+
+    def cut(
+        self, chunk: Chunk, groups: Sequence[tuple[Family, Columns]], n_components: int
+    ) -> list[Callable[[], Block]]:
+        """A maker for each block of a chunk, so that threads share the copying and none need be kept."""
+        places = self.places_in(chunk)
+        read = self._reader(chunk, places)
+
+        def make(start: int, stop: int) -> Block:
+            rows = slice(start, stop) if chunk.order is None else chunk.order[start:stop]
+            block = Block(
+                read(rows),
+                None if chunk.weights is None else chunk.weights[rows],
+                None if chunk.labels is None else chunk.labels[rows],
+                bounds_between(chunk.bounds, start, stop),
+                range(chunk.first_row + start, chunk.first_row + stop)
+                if chunk.order is None
+                else chunk.first_row + chunk.order[start:stop],
+            )
+            self._validate(block, groups)
+            return block
+
+        width = max(1 if sparse.issparse(chunk.data) else len(places), n_components)
+        return [partial(make, *span) for span in pairwise(cut_points(chunk.n_rows, width, chunk.bounds))]
+
+    def places_in(self, chunk: Chunk, estimator: str = "the model") -> list[int]:
+        """Frames are matched by name, arrays by position."""
+        if chunk.is_frame and self.backend:
+            return [chunk.place(field.name, "which the model was fitted on") for field in self.fields]
+        if chunk.data.shape[1] != len(self.names):
+            raise InputError(
+                f"X has {chunk.data.shape[1]} features, but {estimator} is expecting {len(self.names)} features as input"
+            )
+        return self._places
+
+    def decode(self, values: np.ndarray) -> Any:
+        """A table like the fitted one, from a block's values (columns, rows)."""
+        by_place = sorted(zip(self.fields, values, strict=True), key=lambda pair: pair[0].place)
+        columns = {field.name: decoded(field, column) for field, column in by_place}
+        if self.backend:
+            plain_columns = {
+                name: column.tolist() if column.dtype == object else column
+                for name, column in columns.items()
+            }
+            return nw.from_dict(plain_columns, backend=self.backend).to_native()  # type: ignore[arg-type]
+        table = np.full((values.shape[1], len(self.names)), np.nan)
+        table[:, [field.place for field, _ in by_place]] = np.array(list(columns.values()), dtype=float).T
+        return table
+
+    def _reader(self, chunk: Chunk, places: list[int]) -> Callable[[Any], Any]:
+        """A function from rows to their values (columns, rows)."""
+        data, compact = chunk.data, chunk.n_rows * len(places) > _COMPACT_CELLS
+        if chunk.is_frame or self._is_coded:
+            columns = [
+                self._column(chunk, place, field) for place, field in zip(places, self.fields, strict=True)
+            ]
+            dtype = _working_type(np.result_type(*{column.dtype for column in columns}), compact)
+            return lambda rows: np.array([column[rows] for column in columns], dtype=dtype)
+        chosen = slice(None) if places == list(range(data.shape[1])) else places
+        if sparse.issparse(data):
+            return lambda rows: _summed(data[rows][:, chosen].T.astype(float))
+        return lambda rows: np.array(
+            data[rows][:, chosen].T, dtype=_working_type(data.dtype, compact), order="C"
+        )
+
+    def _column(self, chunk: Chunk, place: int, field: Field) -> np.ndarray:
+        if field.levels is None:
+            return chunk.numbers(place)
+        cells = chunk.cells(place)
+        if isinstance(cells, Words):
+            found, codes = cells.levels, cells.codes
+        elif cells.dtype == bool and field.levels == (False, True):
+            return cells
+        else:
+            distinct, codes = np.unique(cells, return_inverse=True)
+            found = distinct.tolist()
+        known = {_spelling(level): code for code, level in enumerate(field.levels)} | {
+            level: code for code, level in enumerate(field.levels)
+        }
+        table = np.array(
+            [*(known.get(level, known.get(_spelling(level), np.nan)) for level in found), np.nan], float
+        )
+        if unseen := [
+            plain(level)
+            for level, code in zip(found, table, strict=False)
+            if np.isnan(code) and level == level and _spelling(level)
+        ]:
+            shown = ", ".join(map(repr, unseen[:5])) + ", ..." * (len(unseen) > 5)
+            warnings.warn(
+                f"Column {field.name!r} has values not seen in training, taken as missing: {shown}",
+                FitWarning,
+                stacklevel=2,
+            )
+        return table[codes]
+
+    def _validate(self, block: Block, groups: Sequence[tuple[Family, Columns]]) -> None:
+        every = np.arange(len(self.fields))
+        if not (block.squares() < np.float64(LARGEST_VALUE) ** 2).all():
+            self._refuse(
+                block,
+                every,
+                lambda values: np.abs(values) > np.float64(LARGEST_VALUE),
+                f"is infinite or beyond {LARGEST_VALUE:g}. Correct it, or leave the cell blank",
+            )
+        for family, columns in groups:
+            if type(family).outside_support is Family.outside_support:
+                continue
+            companion = None
+            if columns.companion is not None:
+                companion = block.columns([columns.companion])[0]
+                self._refuse(
+                    block,
+                    np.array([columns.companion]),
+                    lambda values: ~(values >= 0),
+                    "cannot be an exposure or a number of trials, which must be given and not negative",
+                )
+            complaint = f"is outside the {family.name} family, which takes {family.support}"
+            self._refuse(
+                block, columns.index, partial(family.outside_support, companion=companion), complaint
+            )
+
+    def _refuse(
+        self,
+        block: Block,
+        index: np.ndarray,
+        is_wrong: Callable[[np.ndarray], np.ndarray | None],
+        complaint: str,
+    ) -> None:
+        values = block.values if len(index) == len(self.fields) else block.values[index]
+        if block.is_sparse and len(index) == len(self.fields):
+            # The stored cells and one zero are all the values that there are.
+            wrong = is_wrong(np.append(values.data, [0.0] * int(values.nnz < np.prod(values.shape))))
+            if wrong is None or not wrong.any():
+                return
+        values = values.toarray() if block.is_sparse else values
+        wrong = is_wrong(values)
+        if wrong is not None and wrong.any():
+            row, column = np.argwhere(wrong.T)[0]
+            where = f"Column {self.fields[index[column]].name!r}, row {block.row_numbers[row]}"
+            raise InputError(f"{where}: {values[column, row]:g} {complaint}")
+
+    @cached_property
+    def _places(self) -> list[int]:
+        return [field.place for field in self.fields]
+
+    @cached_property
+    def _is_coded(self) -> bool:
+        return any(field.levels for field in self.fields)
+
+
+_WHOLE_FAMILIES = ("bernoulli", "binomial", "multinomial", "poisson", "negative_binomial")
+
+
+def decoded(field: Field, values: np.ndarray) -> np.ndarray:
+    """One column's values in the user's terms."""
+    if field.levels is not None:
+        return np.array(field.levels, dtype=object)[np.rint(values).astype(int)]
+    return np.rint(values).astype(np.int64) if field.family in _WHOLE_FAMILIES else values
+
+
+def _working_type(dtype: np.dtype, compact: bool) -> type:
+    if compact and dtype in (np.uint8, np.bool_):
+        return np.uint8
+    return np.float32 if compact and np.can_cast(dtype, np.float32) else np.float64
+
+
+def _summed(values: sparse.sparray) -> sparse.sparray:
+    values.sum_duplicates()
+    return values
+
+
+def _spelling(level: Any) -> str:
+    return str(plain(level)).strip().casefold()

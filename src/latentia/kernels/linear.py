@@ -1,0 +1,65 @@
+"""The two halves of the fused pass on their own, for models that put more than a softmax between them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from latentia.kernels.blas import add_inner_products, multiply
+from latentia.kernels.features import Program
+from latentia.kernels.jit import kernel
+from latentia.kernels.tiles import expand, new_tile, tile_width
+
+
+def log_densities(values: Any, program: Program, coefficients: np.ndarray) -> np.ndarray:
+    """coefficients (M, F) @ features(values), as (M, rows)."""
+    if _stays_sparse(values, program):
+        by_column = np.zeros((values.shape[0], len(coefficients)))
+        np.add.at(by_column, program.lines[1:, 1], (coefficients * program.constants[:, 1]).T[1:])
+        return np.add((values.T @ by_column).T, coefficients[:, :1], order="C")
+    out = np.empty((len(coefficients), values.shape[1]))
+    _products(dense(values), program.lines, program.constants, coefficients, out, _tile(program, out), False)
+    return out
+
+
+def weighted_sums(values: Any, program: Program, weights: np.ndarray) -> np.ndarray:
+    """weights (M, rows) @ features(values).T, as (M, F)."""
+    sums = np.zeros((len(weights), len(program.lines)))
+    if _stays_sparse(values, program):
+        sums[:, 0] = weights.sum(axis=1)
+        sums[:, 1:] = (values @ weights.T)[program.lines[1:, 1]].T * program.constants[1:, 1]
+    else:
+        _products(dense(values), program.lines, program.constants, sums, weights, _tile(program, sums), True)
+    return sums
+
+
+def dense(values: Any) -> np.ndarray:
+    return values.toarray(order="C").astype(float) if isinstance(values, sparse.sparray) else values
+
+
+def _stays_sparse(values: Any, program: Program) -> bool:
+    return isinstance(values, sparse.sparray) and program.keeps_zeros
+
+
+def _tile(program: Program, by_component: np.ndarray) -> np.ndarray:
+    return new_tile(len(program.lines), tile_width(len(program.lines) + len(by_component)))
+
+
+@kernel
+def _products(
+    values: np.ndarray,
+    program: np.ndarray,
+    constants: np.ndarray,
+    by_feature: np.ndarray,
+    by_row: np.ndarray,
+    features: np.ndarray,
+    summing: bool,
+) -> None:
+    width = features.shape[1]
+    for start in range(0, values.shape[1], width):
+        n = min(width, values.shape[1] - start)
+        expand(values, start, n, program, constants, features)
+        if summing:
+            add_inner_products(by_row[:, start:], features, by_feature, n)
+        else:
+            multiply(by_feature, features, by_row[:, start:], n)

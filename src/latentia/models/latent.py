@@ -1,0 +1,212 @@
+"""What mixtures and hidden Markov models share: each row comes from one of K hidden components."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.core.protocols import COLLAPSE_PENALTY, Model
+from latentia.core.trees import concatenate
+from latentia.families.priors import fitted_to
+from latentia.models import moves, partitions
+from latentia.models.emissions import Emissions
+from latentia.sources.base import Dataset
+
+_START_CELLS = 2**21  # Partitions are turned into parameters this many weights at a time.
+_VANISHED = 1e-2  # Of one row's weight.
+
+
+@dataclass(frozen=True, eq=False)
+class LatentModel(Model):
+    """Parameters are a dataclass with `emissions`. Statistics have `counts`, `squares` and `emissions`."""
+
+    emissions: Emissions
+    n_components: int
+    fixed: frozenset[str] = frozenset()
+    given: dict[str, np.ndarray] = field(default_factory=dict)  # Starting values, by name.
+    start_kind: str = "auto"
+    row_weight: float = 1.0  # How much weight counts as one row.
+    n_distinct: float = np.inf  # Distinct rows in the data.
+
+    @abstractmethod
+    def from_partition(self, block: Block, weights: np.ndarray, rng: np.random.Generator) -> Any:
+        """Parameters for weights (R, K, rows)."""
+
+    @abstractmethod
+    def responsibilities(self, parameters: Any, block: Block) -> np.ndarray:
+        """One run's posterior probabilities (K, rows)."""
+
+    @abstractmethod
+    def log_densities(self, parameters: Any, block: Block) -> np.ndarray:
+        """One run's log density of each row under each component (K, rows), without the weights."""
+
+    @abstractmethod
+    def log_likelihood(self, parameters: Any, block: Block) -> float: ...
+
+    @abstractmethod
+    def best_joint(self, parameters: Any, block: Block) -> float:
+        """The log-likelihood of the rows together with their most probable components, for ICL."""
+
+    @abstractmethod
+    def n_parameters(self, parameters: Any) -> int: ...
+
+    @abstractmethod
+    def select(self, parameters: Any, components: np.ndarray) -> tuple[Self, Any]:
+        """The model and parameters with only these components."""
+
+    @abstractmethod
+    def reordered(self, tree: Any, components: np.ndarray) -> Any:
+        """Parameters or statistics with their components in this order."""
+
+    @abstractmethod
+    def check(self, parameters: Any) -> None:
+        """Refuse starting values that are not valid."""
+
+    def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+        block = _whole(data)
+        return self.start(
+            data,
+            partitions.varied(self.geometry(block), self.n_components, n_runs, rng, self.start_kind),
+            rng,
+        )
+
+    def rearrange(self, parameters: Any, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+        if self.n_components == 1:
+            return None
+        return self.start(data, self.optimum(parameters, _whole(data)).rearrangements(n_runs, rng), rng)
+
+    def start(self, data: Dataset, parts: Iterable[np.ndarray], rng: np.random.Generator) -> Any:
+        """Starting parameters for partitions (K, rows) of the rows."""
+        block, parts = _whole(data), iter(parts)
+        batches = []
+        while group := list(islice(parts, max(_START_CELLS // (self.n_components * block.n_rows), 1))):
+            weights = np.array([partitions.agree_with_labels(part, block) for part in group])
+            with np.errstate(all="ignore"):
+                batches.append(self.from_partition(block, weights * block.row_weights, rng))
+        return self.impose(
+            concatenate(batches) if len(batches) > 1 else batches[0], self.fixed & set(self.given)
+        )
+
+    def impose(self, parameters: Any, names: Iterable[str]) -> Any:
+        """The parameters with the given values of `names` in every run."""
+        if not names:
+            return parameters
+        current = self.named(parameters)
+        new = {}
+        for name in names:
+            if name not in current:
+                raise InputError(f"There is no parameter {name!r}. This model has {', '.join(current)}")
+            values, shape = np.asarray(self.given[name]), current[name].shape
+            if values.ndim == 1 < len(shape) - 1 and values.size == shape[1] == np.prod(shape[1:]):
+                values = values.reshape(shape[1:])  # One column's parameters, as a plain list.
+            new[name] = np.repeat(
+                fitted_to(values, shape[1:], f"The starting {name}")[None], shape[0], axis=0
+            )
+        return self.renamed(parameters, new)
+
+    def renamed(self, parameters: Any, new: dict[str, np.ndarray]) -> Any:
+        """The parameters, with those that `new` has by their names in `named` replaced."""
+        own = {name: new[name] for name in self._own_names(parameters) if name in new}
+        others = {name: values for name, values in new.items() if name not in own}
+        return replace(parameters, **own, emissions=self.emissions.renamed(parameters.emissions, others))
+
+    def named(self, parameters: Any) -> dict[str, Any]:
+        own = {name: getattr(parameters, name) for name in self._own_names(parameters)}
+        return own | self.emissions.named(parameters.emissions)
+
+    def geometry(self, block: Block) -> partitions.Geometry:
+        return block.remember("geometry", lambda: partitions.Geometry.of(self.emissions, block))
+
+    def optimum(self, parameters: Any, block: Block) -> moves.Optimum:
+        with np.errstate(all="ignore"):
+            shares = self.responsibilities(parameters, block)
+            weighted = shares * block.row_weights
+            flawed = np.any(
+                self._flaws(parameters, weighted.sum(axis=1)[None], (weighted**2).sum(axis=1)[None]), axis=0
+            )
+            return moves.Optimum(
+                self.emissions,
+                block,
+                self.geometry(block),
+                shares,
+                self.log_densities(parameters, block),
+                flawed[0],
+            )
+
+    def flaws(self, parameters: Any, statistics: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which components (R, K) are starved of rows, are narrowed to a floor, and are thin."""
+        return self._flaws(parameters, statistics.counts, statistics.squares)
+
+    def penalty(self, parameters: Any, statistics: Any) -> np.ndarray:
+        starved, narrowed, thin = self.flaws(parameters, statistics)
+        # A few rows that happen to lie near a plane gain about this much. A real cluster gains more.
+        luck = self.comfortable_rows * np.log(np.e + statistics.counts.sum(axis=1) / self.row_weight)
+        luck *= np.maximum(statistics.squares.sum(axis=1) / statistics.counts.sum(axis=1), self.row_weight)
+        return COLLAPSE_PENALTY * (starved | narrowed).sum(axis=1) + np.nan_to_num(luck) * thin.sum(axis=1)
+
+    def standardize(self, parameters: Any) -> Any:
+        return replace(parameters, emissions=self.emissions.standardize(parameters.emissions))
+
+    @cached_property
+    def ascends(self) -> bool:
+        return all(family.ascends for family in self.emissions.families)
+
+    @cached_property
+    def normalizes(self) -> bool:  # type: ignore[override]
+        return all(family.is_builtin for family in self.emissions.families)
+
+    def _flaws(
+        self, parameters: Any, counts: np.ndarray, squares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        narrowed = np.zeros(counts.shape, bool)
+        if counts.shape[1] == 1:
+            return narrowed, narrowed, narrowed
+        for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
+            narrowed |= _per_component(family.collapsed(own), counts)
+        needed, comfortable = self._rows_needed
+        rows = counts / self.row_weight
+        # Tied rows are merged and weighted, so the spread of the weights tells how many distinct ones count.
+        distinct = counts**2 / np.maximum(squares, 1e-300)
+        thin = (rows < comfortable) | (distinct < min(comfortable, self.n_distinct / (4 * counts.shape[1])))
+        return rows < max(needed, _VANISHED), narrowed, thin
+
+    @property
+    def comfortable_rows(self) -> float:
+        return self._rows_needed[1]
+
+    @cached_property
+    def _rows_needed(self) -> tuple[float, float]:
+        needed, comfortable = zip(*(family.rows_needed() for family in self.emissions.families), strict=True)
+        return max(needed), max(comfortable)
+
+    @staticmethod
+    def _own_names(parameters: Any) -> list[str]:
+        return [field.name for field in fields(parameters) if field.name != "emissions"]
+
+
+def _per_component(flags: Any, like: np.ndarray) -> Any:
+    """With mixtures as emissions, a state has several components of a family."""
+    return flags.reshape(*like.shape, -1).any(axis=-1) if np.ndim(flags) else flags
+
+
+def _whole(data: Dataset) -> Block:
+    assert data.whole is not None, "Starts are drawn on a sample"
+    return data.whole
+
+
+def check_probabilities(probabilities: Mapping[str, np.ndarray]) -> None:
+    for name, values in probabilities.items():
+        if (values < 0).any() or not np.allclose(values.sum(axis=-1), 1, rtol=0, atol=1e-6):
+            raise InputError(f"The given {name} must not be negative, and must sum to 1")
+
+
+def label_mask(block: Block, n_components: int) -> np.ndarray:
+    """Log densities (K, rows) that rule out every component but a row's known one."""
+    assert block.labels is not None
+    return np.where((block.labels < 0) | (block.labels == np.arange(n_components)[:, None]), 0.0, -np.inf)

@@ -1,0 +1,140 @@
+"""The finite mixture: rows are independent, and a softmax turns log densities into weights."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.statistics import merge
+from latentia.core.storage import stored
+from latentia.core.trees import map_leaves
+from latentia.kernels.softmax import Totals, softmax_pass
+from latentia.models.emissions import Parameters, Plan
+from latentia.models.latent import LatentModel, check_probabilities, label_mask
+from latentia.models.weights import Proportions
+from latentia.sources.base import Dataset
+
+
+@stored
+@dataclass(frozen=True)
+class MixtureParameters:
+    weights: np.ndarray  # (R, K)
+    emissions: Parameters
+
+
+@stored
+@dataclass(frozen=True)
+class MixtureStatistics:
+    counts: np.ndarray  # (R, K)
+    squares: np.ndarray  # (R, K)
+    emissions: tuple[Any, ...]
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class MixtureModel(LatentModel):
+    weighting: Proportions = field(default_factory=Proportions)
+
+    def expect(self, parameters: MixtureParameters, data: Dataset) -> tuple[np.ndarray, MixtureStatistics]:
+        plan = self.plan(parameters, data.missing)
+        totals, general = data.blocks.fold(partial(_expect_block, plan), merge)
+        log_prior = self.weighting.log_prior(parameters.weights) + self.emissions.log_prior(
+            parameters.emissions
+        )
+        objective = totals.log_likelihood + (self.emissions.total_log_base(data) + log_prior)
+        return objective, MixtureStatistics(
+            totals.sums[..., 0], totals.squares, plan.statistics(totals.sums, general)
+        )
+
+    def maximize(self, statistics: MixtureStatistics, previous: MixtureParameters) -> MixtureParameters:
+        weights = previous.weights if "weights" in self.fixed else self.weighting.maximize(statistics.counts)
+        return MixtureParameters(weights, self.emissions.maximize(statistics.emissions, previous.emissions))
+
+    def from_partition(
+        self, block: Block, weights: np.ndarray, rng: np.random.Generator
+    ) -> MixtureParameters:
+        counts = weights.sum(axis=-1) + 0.1 * self.row_weight
+        counts *= block.row_weights.sum() / counts.sum(axis=-1, keepdims=True)
+        return MixtureParameters(self.weighting.maximize(counts), self.emissions.start(block, weights))
+
+    def plan(self, parameters: MixtureParameters, missing: np.ndarray) -> Plan:
+        return self.emissions.plan(
+            parameters.emissions, missing, self.weighting.log_weights(parameters.weights)
+        )
+
+    def responsibilities(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
+        return probabilities(self.plan(parameters, block.missing_columns()), block)
+
+    def log_densities(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
+        plan = self.emissions.plan(
+            parameters.emissions, block.missing_columns(), np.zeros((1, self.n_components))
+        )
+        return plan.log_densities(block)[0][0]
+
+    def row_scores(self, plan: Plan, block: Block) -> np.ndarray:
+        """Each row's log density."""
+        scores = np.empty((1, block.n_rows))
+        softmax_pass(
+            block.values, plan.program, plan.coefficients, shared=plan.general(block)[0], log_density=scores
+        )
+        return scores[0] + self.emissions.log_base(block)
+
+    def log_likelihood(self, parameters: MixtureParameters, block: Block) -> float:
+        return float(
+            self.row_scores(self.plan(parameters, block.missing_columns()), block) @ block.row_weights
+        )
+
+    def best_joint(self, parameters: MixtureParameters, block: Block) -> float:
+        joint = self.plan(parameters, block.missing_columns()).log_densities(block)[0][0]
+        return float((joint.max(axis=0) + self.emissions.log_base(block)) @ block.row_weights)
+
+    def n_parameters(self, parameters: MixtureParameters) -> int:
+        free_weights = 0 if "weights" in self.fixed else self.n_components - 1
+        return free_weights + self.emissions.count_parameters(parameters.emissions, self.n_components)
+
+    def select(self, parameters: MixtureParameters, components: np.ndarray) -> tuple[Self, MixtureParameters]:
+        chosen = self.reordered(parameters, components)
+        imagined = np.broadcast_to(self.weighting.imagined, self.n_components)[components]
+        model = replace(self, n_components=len(components), weighting=Proportions(imagined), given={})
+        return model, replace(chosen, weights=chosen.weights / chosen.weights.sum())
+
+    def reordered(self, tree: Any, components: np.ndarray) -> Any:
+        return map_leaves(lambda leaf: leaf.take(components, axis=1), tree)
+
+    def check(self, parameters: MixtureParameters) -> None:
+        check_probabilities({"weights": self.weighting.proportions(parameters.weights)})
+        for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
+            family.check(own)
+
+
+def probabilities(plan: Plan, block: Block) -> np.ndarray:
+    """One run's responsibilities (K, rows)."""
+    shared = _shared(plan, block)[0]
+    shared = np.zeros((*plan.coefficients.shape[:2], block.n_rows)) if shared is None else shared
+    softmax_pass(block.values, plan.program, plan.coefficients, shared=shared)
+    return shared[0]
+
+
+def most_probable(plan: Plan, block: Block) -> np.ndarray:
+    labels = np.empty(block.n_rows, np.int64)
+    softmax_pass(block.values, plan.program, plan.coefficients, shared=_shared(plan, block)[0], labels=labels)
+    return labels
+
+
+def _expect_block(plan: Plan, block: Block) -> tuple[Totals, tuple[Any, ...]]:
+    shared, collect = _shared(plan, block)
+    totals = softmax_pass(
+        block.values, plan.program, plan.coefficients, block.weights, shared=shared, summing=True
+    )
+    return totals, collect(shared)
+
+
+def _shared(plan: Plan, block: Block) -> tuple[np.ndarray | None, Any]:
+    """The log densities that the fused kernel does not compute itself."""
+    shared, collect = plan.general(block)
+    if block.labels is not None:
+        n_runs, n_components, _ = plan.coefficients.shape
+        shared = label_mask(block, n_components) + (np.zeros((n_runs, 1, 1)) if shared is None else shared)
+    return shared, collect

@@ -1,0 +1,65 @@
+"""The variational mixture: the same loop and kernel, on posterior parameters."""
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.storage import stored
+from latentia.families.gaussian.variational import VariationalGaussian
+from latentia.models import partitions
+from latentia.models.emissions import Emissions
+from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.sources.base import Dataset
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class VariationalMixture(MixtureModel):
+    """An empty component is no flaw here. The search has to find out how many should be empty."""
+
+    def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+        assert data.whole is not None
+        sizes = np.rint(np.linspace(self.n_components, 1, n_runs, endpoint=False)).astype(int)
+        geometry = self.geometry(data.whole)
+        parts = (next(partitions.varied(geometry, size, 1, rng, self.start_kind)) for size in sizes)
+        return self.start(data, (self._padded(part) for part in parts), rng)
+
+    def rearrange(self, parameters: Any, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+        assert data.whole is not None
+        optimum = self.optimum(parameters, data.whole).occupied()
+        size = len(optimum.shares)
+        parts = chain(
+            [optimum.shares],
+            optimum.reductions(n_runs // 3) if size > 1 else (),
+            optimum.growths(n_runs // 3, rng) if size < self.n_components else (),
+            optimum.rearrangements(n_runs // 3, rng) if size > 1 else (),
+        )
+        return self.start(data, (self._padded(part) for part in parts), rng)
+
+    def log_likelihood(self, parameters: MixtureParameters, block: Block) -> float:
+        model, point = predictive(self, parameters)
+        return model.log_likelihood(point, block)
+
+    def _flaws(
+        self, parameters: Any, counts: np.ndarray, squares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        none = np.zeros(counts.shape, bool)
+        return none, none, none
+
+    def _padded(self, part: np.ndarray) -> np.ndarray:
+        """Largest first and the empty ones last, which is the order that stick-breaking favours."""
+        return np.pad(part[np.argsort(-part.sum(axis=1))], [(0, self.n_components - len(part)), (0, 0)])
+
+
+def predictive(model: MixtureModel, parameters: MixtureParameters) -> tuple[MixtureModel, MixtureParameters]:
+    """The posterior predictive distribution, which is a mixture of Student's t."""
+    family = model.emissions.families[0]
+    assert isinstance(family, VariationalGaussian)
+    families, students = family.predictive(parameters.emissions[0])
+    weights = model.weighting.proportions(parameters.weights)
+    return MixtureModel(Emissions(tuple(families)), model.n_components), MixtureParameters(
+        weights, tuple(students)
+    )

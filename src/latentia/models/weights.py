@@ -1,0 +1,91 @@
+"""How a mixture's weights are estimated: as a point, or as a variational posterior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from latentia.core.storage import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Proportions:
+    """Maximum likelihood, or the mode under a Dirichlet prior worth `imagined` rows."""
+
+    imagined: Any = 0.0
+
+    def maximize(self, counts: np.ndarray) -> np.ndarray:
+        counts = counts + self.imagined
+        return counts / counts.sum(axis=-1, keepdims=True)
+
+    def log_weights(self, weights: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(weights, 1e-300))
+
+    def log_prior(self, weights: np.ndarray) -> Any:
+        return (self.imagined * self.log_weights(weights)).sum(axis=-1) if np.any(self.imagined) else 0.0
+
+    def proportions(self, weights: np.ndarray) -> np.ndarray:
+        return weights
+
+
+@stored
+@dataclass(frozen=True)
+class DirichletPosterior(Proportions):
+    """The parameters are the posterior's concentrations, and `imagined` is the prior's."""
+
+    def maximize(self, counts: np.ndarray) -> np.ndarray:
+        return counts + self.imagined
+
+    def log_weights(self, weights: np.ndarray) -> np.ndarray:
+        return expected_logs(weights)
+
+    def log_prior(self, weights: np.ndarray) -> Any:
+        return -dirichlet_divergence(weights, self.imagined)
+
+    def proportions(self, weights: np.ndarray) -> np.ndarray:
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+
+@stored
+@dataclass(frozen=True)
+class StickBreaking(Proportions):
+    """A Dirichlet process. The parameters (R, K, 2) are each stick's beta posterior."""
+
+    def maximize(self, counts: np.ndarray) -> np.ndarray:
+        later = np.maximum(counts.sum(axis=-1, keepdims=True) - counts.cumsum(axis=-1), 0)
+        return np.stack([1 + counts, self.imagined + later], axis=-1)
+
+    def log_weights(self, weights: np.ndarray) -> np.ndarray:
+        return _broken(expected_logs(weights))
+
+    def log_prior(self, weights: np.ndarray) -> Any:
+        return -dirichlet_divergence(weights, np.array([1, self.imagined])).sum(axis=-1)
+
+    def proportions(self, weights: np.ndarray) -> np.ndarray:
+        pieces = np.exp(_broken(np.log(weights / weights.sum(axis=-1, keepdims=True))))
+        return pieces / pieces.sum(axis=-1, keepdims=True)
+
+
+def expected_logs(concentrations: np.ndarray) -> np.ndarray:
+    """E[log p] under Dirichlet distributions along the last axis."""
+    return digamma(concentrations) - digamma(concentrations.sum(axis=-1, keepdims=True))
+
+
+def dirichlet_divergence(posterior: np.ndarray, prior: Any) -> np.ndarray:
+    """KL(posterior || prior) along the last axis."""
+    prior = np.broadcast_to(prior, posterior.shape[-1:])
+    normalisers = (
+        gammaln(posterior.sum(axis=-1))
+        - gammaln(posterior).sum(axis=-1)
+        - gammaln(prior.sum())
+        + gammaln(prior).sum()
+    )
+    return normalisers + np.vecdot(posterior - prior, expected_logs(posterior))
+
+
+def _broken(logs: np.ndarray) -> np.ndarray:
+    """Log weights, from the logs of each stick's taken and left shares."""
+    taken, left = logs[..., 0], logs[..., 1]
+    return taken + np.concatenate([np.zeros_like(left[..., :1]), left[..., :-1].cumsum(axis=-1)], axis=-1)

@@ -1,0 +1,123 @@
+"""A source holds items, usually blocks, and runs a function where each of them lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.threads import fold_threads, map_threads
+
+Result = TypeVar("Result")
+Maker = Callable[[], Any]
+
+
+class Source(ABC):
+    @abstractmethod
+    def fold(self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Merge `function(item)` over all items, in their order."""
+
+    @abstractmethod
+    def transform(self, function: Callable[[Any], Sequence[Maker]]) -> "Source":
+        """Replace each item by any number of new ones. `function` returns their makers, which may make None."""
+
+    def transient(self, function: Callable[[Any], Sequence[Maker]]) -> "Source":
+        """As `transform`, for a single pass: the new items need not be kept."""
+        return self.transform(function)
+
+    def collect(self, function: Callable[[Any], Result]) -> list[Result]:
+        return self.fold(lambda item: [function(item)], _extend) or []
+
+    def map(self, function: Callable[[Any], Any]) -> "Source":
+        return self.transform(lambda item: [lambda: function(item)])
+
+
+@dataclass(frozen=True)
+class MemorySource(Source):
+    """Items that are made once and kept."""
+
+    items: Sequence[Any]
+    n_jobs: int | None = None
+
+    def fold(self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return fold_threads(function, merge, self.items, self.n_jobs)
+
+    def transform(self, function: Callable[[Any], Sequence[Maker]]) -> Source:
+        makers = [make for item in self.items for make in function(item)]
+        made = map_threads(lambda make: make(), makers, self.n_jobs)
+        return MemorySource([item for item in made if item is not None], self.n_jobs)
+
+    def transient(self, function: Callable[[Any], Sequence[Maker]]) -> Source:
+        parts = [partial(lambda make: [make()], make) for item in self.items for make in function(item)]
+        return StreamSource(parts, self.n_jobs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
+@dataclass(frozen=True)
+class StreamSource(Source):
+    """Items that are made afresh in every pass. Each thread reads one part, an item at a time."""
+
+    parts: Sequence[Callable[[], Iterable[Any]]]
+    n_jobs: int | None = None
+
+    def fold(self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return fold_threads(
+            lambda part: fold_items(function, merge, part()),
+            partial(merge_some, merge),
+            self.parts,
+            self.n_jobs,
+        )
+
+    def transform(self, function: Callable[[Any], Sequence[Maker]]) -> Source:
+        def transformed(part: Callable[[], Iterable[Any]]) -> Callable[[], Iterable[Any]]:
+            return lambda: remake(function, part())
+
+        return StreamSource([transformed(part) for part in self.parts], self.n_jobs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item for part in self.parts for item in part())
+
+
+def fold_items(function: Callable[[Any], Any], merge: Callable[[Any, Any], Any], items: Iterable[Any]) -> Any:
+    """None if there are no items."""
+    return reduce(partial(merge_some, merge), map(function, items), None)
+
+
+def merge_some(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else merge(first, second)
+
+
+def remake(function: Callable[[Any], Sequence[Maker]], items: Iterable[Any]) -> Iterator[Any]:
+    return (made for item in items for make in function(item) if (made := make()) is not None)
+
+
+def _extend(first: list[Result], second: list[Result]) -> list[Result]:
+    first.extend(second)
+    return first
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Blocks, with the facts about them that every pass needs."""
+
+    blocks: Source
+    n_rows: int
+    total_weight: float
+    missing: np.ndarray  # For each column, whether any cell is missing.
+    whole: Block | None = None  # All the rows as one block, where they are few enough to search on.
+    is_sample: bool = False
+    memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls, block: Block, width: int = 1, n_jobs: int | None = None, is_sample: bool = False
+    ) -> "Dataset":
+        blocks = MemorySource(block.split(width), n_jobs)
+        return cls(
+            blocks, block.n_rows, float(block.row_weights.sum()), block.missing_columns(), block, is_sample
+        )
