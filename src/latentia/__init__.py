@@ -17,7 +17,9 @@ _HOMES = {
     "FitWarning": "core.errors",
     "InputError": "core.errors",
     "ModelFileError": "core.errors",
+    "ascend": "core.ascent",
     "em": "engine.em",
+    "pool": "estimators.pooling",
 }
 _SUBPACKAGES = ("families", "plots", "testing", "vision")
 _SAVED_IN = _HOMES | {"BackgroundModel": "vision.background"}

@@ -73,3 +73,17 @@ def unflatten(rows: np.ndarray, like: Tree) -> Tree:
         return rows[:, start:end].reshape(leaf.shape)
 
     return map_leaves(cut, like)
+
+
+def run_by_run(function: Callable[..., Any], *trees: Any) -> Any:
+    """Call a user's function on each run. A run on which it refuses the numbers gets NaN, unless all do."""
+    results, refusals = {}, []
+    for run in range(n_runs := len(leaves(trees)[0])):
+        try:
+            results[run] = function(*take(trees, run))
+        except (ValueError, ArithmeticError) as error:  # NumPy's LinAlgError is a ValueError.
+            refusals.append(error)
+    if not results:
+        raise refusals[0]
+    failed = map_leaves(lambda leaf: np.full(np.shape(leaf), np.nan), next(iter(results.values())))
+    return stack([results.get(run, failed) for run in range(n_runs)])

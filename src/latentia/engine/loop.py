@@ -65,6 +65,8 @@ class Engine:
         stops = np.where(starts.n_steps >= self.stopping.max_iter, Stop.MAX_ITER.value, 0)
         stops[~np.isfinite(starts.objective)] = Stop.NOT_FINITE
         self._retire(model, climb, starts, stops, None)
+        if self.checkpoint:
+            self.checkpoint.update(climb, self.progress)
         return climb
 
     def _step(self, model: Model, data: Data, climb: Climb) -> None:

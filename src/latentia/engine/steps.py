@@ -14,11 +14,9 @@ from latentia.core.storage import stored
 from latentia.core.trees import choose, flatten, leaves, unflatten
 from latentia.engine.state import State
 
-DEPTH = 6  # Secant pairs that a run remembers.
-FIRST_REACH = 4.0  # How many EM steps long the first leap may be.
-GROW, SHRINK = 3.0, 4.0
-FLIP = True
-KEEP = True
+_DEPTH = 5  # Secant pairs that a run remembers.
+_FIRST_REACH = 10.0  # How many EM steps long the first leap may be.
+_GROW, _SHRINK = 4.0, 1.25
 _LOWEST_SHARE = 0.2  # A leap leaves a non-negative statistic at least this share of its value.
 
 
@@ -61,8 +59,8 @@ class Secants:
 
     image: np.ndarray  # (R, P) the current statistics
     residual: np.ndarray  # (R, P) those, less the statistics that they came from, without units
-    image_changes: np.ndarray  # (R, DEPTH, P)
-    residual_changes: np.ndarray  # (R, DEPTH, P)
+    image_changes: np.ndarray  # (R, _DEPTH, P)
+    residual_changes: np.ndarray  # (R, _DEPTH, P)
     inverse_size: np.ndarray  # (R, P) removes the units
     non_negative: np.ndarray  # (R, P)
     reach: np.ndarray  # (R,) the longest leap allowed, in EM steps
@@ -80,11 +78,11 @@ class Secants:
         return cls(
             image,
             (image - flatten(before.statistics)) * inverse_size,
-            np.zeros((n_runs, DEPTH, width)),
-            np.zeros((n_runs, DEPTH, width)),
+            np.zeros((n_runs, _DEPTH, width)),
+            np.zeros((n_runs, _DEPTH, width)),
             inverse_size,
             np.repeat(signs, widths, axis=1),
-            np.full(n_runs, FIRST_REACH),
+            np.full(n_runs, _FIRST_REACH),
             np.ones(n_runs, bool),
         )
 
@@ -92,8 +90,14 @@ class Secants:
         """Take one safeguarded step, and remember what it showed."""
         leap, wanted = self._leap(model.normalizes)
         point = self.image + leap
-        parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
-        objective, statistics = model.expect(parameters, data)
+        try:
+            parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
+            objective, statistics = model.expect(parameters, data)
+        except (ValueError, ArithmeticError):
+            # A user's model may refuse where a leap lands. If the fault is its own, the plain step raises it.
+            if self.resting.all():
+                raise
+            parameters, objective, statistics = state.parameters, state.objective * np.nan, state.statistics
         image = flatten(statistics)
         residual = (image - point) * self.inverse_size
         image_change, residual_change = image - self.image, residual - self.residual
@@ -102,14 +106,13 @@ class Secants:
         advanced = _advance(state, parameters, statistics, objective, self.resting, slowness)
 
         rejected = advanced.n_steps == state.n_steps
-        slot = state.trace.shape[1] % DEPTH
+        slot = state.trace.shape[1] % _DEPTH
         self.image_changes[:, slot], self.residual_changes[:, slot] = image_change, residual_change
-        grown = np.where(self.resting | (wanted < self.reach), self.reach, self.reach * GROW)
-        self.reach = np.where(rejected, np.fmax(np.fmin(wanted, self.reach) / SHRINK, 1), grown)
+        grown = np.where(self.resting | (wanted < self.reach), self.reach, self.reach * _GROW)
+        self.reach = np.where(rejected, np.fmax(np.fmin(wanted, self.reach) / _SHRINK, 1), grown)
         if rejected.any():
             image[rejected], residual[rejected] = self.image[rejected], self.residual[rejected]
-            lost = rejected & ~(np.isfinite(stretch) & KEEP)
-            self.image_changes[lost] = self.residual_changes[lost] = 0
+            self.image_changes[rejected] = self.residual_changes[rejected] = 0
         self.image, self.residual, self.resting = image, residual, rejected
         return advanced
 
@@ -117,7 +120,7 @@ class Secants:
         """How far to go beyond the EM step, and how many EM steps long that was before it was limited."""
         changes = self.residual_changes
         gram = changes @ changes.swapaxes(1, 2)
-        diagonal = gram.reshape(len(gram), -1)[:, :: DEPTH + 1]
+        diagonal = gram.reshape(len(gram), -1)[:, :: _DEPTH + 1]
         diagonal += 1e-9 * diagonal + 1e-100
         mix = np.linalg.solve(gram, changes @ self.residual[:, :, None])
         leap = -(mix.swapaxes(1, 2) @ self.image_changes)[:, 0]
@@ -125,8 +128,7 @@ class Secants:
         wanted = _length(unitless) / _length(self.residual)
         share = np.where(self.resting, 0, np.fmin(self.reach / wanted, 1))
         # Near a saddle the fixed point lies behind, and the way up is the opposite one.
-        if FLIP:
-            share = np.where(np.vecdot(unitless + self.residual, self.residual) < 0, -share, share)
+        share = np.where(np.vecdot(unitless + self.residual, self.residual) < 0, -share, share)
         leap *= share[:, None]
         lowest = np.where(self.non_negative & (self.image >= 0), (_LOWEST_SHARE - 1) * self.image, -np.inf)
         if may_clip:

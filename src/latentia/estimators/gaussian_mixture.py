@@ -155,6 +155,7 @@ class GaussianMixture(GaussianEstimator):
         built._statistics, built._rng = None, settings.generator_from(built.random_state)
         built.covariance_type_, built.n_parameters_ = covariance_type, built._model.n_parameters(parameters)
         built.converged_, built.n_iter_, built.notes_ = True, 0, []
+        built.outliers_ = np.empty(0, np.int64)
         built._describe_columns()
         built._publish(parameters)
         return built

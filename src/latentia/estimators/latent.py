@@ -11,6 +11,7 @@ import numpy as np
 
 from latentia.core.block import Block
 from latentia.core.errors import InputError
+from latentia.core.files import FilePath
 from latentia.core.statistics import WeightedRows, merge, scale
 from latentia.core.threads import serial_blas
 from latentia.core.trees import map_leaves, take
@@ -118,7 +119,7 @@ class LatentEstimator(Estimator):
             from latentia.fitting.checkpoint import Checkpoint
 
             checkpoint = Checkpoint.open(self.checkpoint, prepared, self.get_params(), rng)
-            engine, rng = replace(engine, checkpoint=checkpoint), checkpoint.generator()
+            engine, rng = replace(engine, checkpoint=checkpoint), checkpoint.generator(rng)
         fitter = Fitter(
             prepared.survey,
             engine,
@@ -279,7 +280,7 @@ class LatentEstimator(Estimator):
         self._template = map_leaves(lambda leaf: np.empty(0), parameters)
         self.n_components_ = self._model.n_components
         for name, values in self._model.named(parameters).items():
-            setattr(self, _attribute(name), np.array(values[0]))
+            setattr(self, attribute_name(name), np.array(values[0]))
 
     def _parameters(self) -> Any:
         self._require_fit()
@@ -289,7 +290,7 @@ class LatentEstimator(Estimator):
 
     def _named(self) -> dict[str, np.ndarray]:
         return {
-            name: np.asarray(getattr(self, _attribute(name)), float)
+            name: np.asarray(getattr(self, attribute_name(name)), float)
             for name in self._model.named(self._template)
         }
 
@@ -341,6 +342,12 @@ class LatentEstimator(Estimator):
         )
 
     # Applying the model
+
+    def predict_to_file(self, X: Any, path: FilePath) -> None:
+        """Write each row's component, its probability and the row's log density, in bounded memory."""
+        from latentia.estimators.streaming import write_predictions
+
+        write_predictions(self, X, path)
 
     def _cutter(self, source: Input) -> Callable[[Any], Any]:
         self._require_fit()
@@ -484,5 +491,5 @@ class LatentEstimator(Estimator):
         return tags
 
 
-def _attribute(name: str) -> str:
+def attribute_name(name: str) -> str:
     return name.replace(".", "_") + "_"

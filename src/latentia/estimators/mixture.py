@@ -80,12 +80,6 @@ class MixtureEstimator(LatentEstimator):
         components = rng.choice(self.n_components_, n_samples, p=self._shares())
         return self._table_of(self._drawn_rows(components, rng)), components
 
-    def predict_to_file(self, X: Any, path: FilePath) -> None:
-        """Write each row's component, its probability and the row's log density, in bounded memory."""
-        from latentia.estimators.streaming import write_predictions
-
-        write_predictions(self, X, path)
-
     def bootstrap(
         self,
         X: Any,
@@ -138,6 +132,20 @@ class MixtureEstimator(LatentEstimator):
     def _log_likelihood(self, source: Input) -> tuple[float, float]:
         scores = self._row_scores()
         return self._total(source, lambda block: float(scores(block) @ block.row_weights))
+
+    def _verdicts(self, source: Input) -> dict[str, np.ndarray]:
+        shares, scores = self._planned(mixture.probabilities), self._row_scores()
+
+        def verdict(block: Block) -> np.ndarray:
+            own = shares(block)
+            return np.array([own.argmax(axis=0), own.max(axis=0), scores(block)]).T
+
+        found = self._per_row(source, verdict, (3,), float)
+        return {
+            "cluster": found[:, 0].astype(np.int64),
+            "probability": found[:, 1],
+            "log_density": found[:, 2],
+        }
 
     def _shares(self) -> np.ndarray:
         weights = self._model.weighting.proportions(self._parameters().weights[0])

@@ -96,7 +96,7 @@ def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> l
     title = f"Each {noun}'s mean ± standard deviation, or percentage"
     if len(telling) < len(traits) or len(largest) < len(shares):
         title += f" ({len(telling)} of {len(traits)} lines, {len(largest)} of {len(shares)} {noun}s)"
-    rows = [[_label(traits[t]), *(_cell(traits[t], k) for k in largest)] for t in telling]
+    rows = [[traits[t].label, *(_cell(traits[t], k) for k in largest)] for t in telling]
     return [*grids[: len(shares) > 1], Grid(title, ["", *map(str, largest)], rows)] if traits else grids
 
 
@@ -133,13 +133,9 @@ def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:
             if trait.level is None:
                 phrase = f"{'high' if up else 'low'} {trait.column} ({figure(trait.means[k], trait.deviations[k])})"
             else:
-                phrase = f"{_label(trait)} {'more' if up else 'less'} often ({_cell(trait, k)})"
+                phrase = f"{trait.label} {'more' if up else 'less'} often ({_cell(trait, k)})"
             phrases.setdefault(trait.column, phrase)
     return "; ".join(phrases.values()) or "near the average"
-
-
-def _label(trait: Trait) -> str:
-    return trait.column if trait.level in (None, "") else f"{trait.column} = {trait.level}"
 
 
 def _cell(trait: Trait, k: int) -> str:

@@ -4,7 +4,7 @@ from latentia.core.storage import stored
 from latentia.families.base import Family
 from latentia.families.binomial import Bernoulli, Binomial
 from latentia.families.categorical import Categorical, Multinomial
-from latentia.families.custom import CustomFamily
+from latentia.families.custom import CustomFamily, NumericalFamily
 from latentia.families.gamma import Exponential, Gamma
 from latentia.families.gaussian.family import Gaussian
 from latentia.families.gaussian.lognormal import Lognormal
@@ -33,6 +33,6 @@ REGISTRY: dict[str, type[Family]] = {
 
 __all__ = [
     "REGISTRY", "Bernoulli", "Binomial", "Categorical", "CustomFamily", "Dirichlet", "Exponential", "Family", "Gamma",
-    "GammaPrior", "Gaussian", "Lognormal", "Multinomial", "NegativeBinomial", "NormalInverseWishart", "Poisson",
+    "GammaPrior", "Gaussian", "Lognormal", "Multinomial", "NegativeBinomial", "NormalInverseWishart", "NumericalFamily", "Poisson",
     "Student", "stored",
 ]  # fmt: skip

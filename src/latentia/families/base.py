@@ -54,7 +54,11 @@ class Trait(NamedTuple):
     column: str
     means: np.ndarray
     deviations: np.ndarray
-    level: Any = None  # If set, `means` are the probabilities of this level.
+    level: Any = None  # If set, `means` are the probabilities of this level, or of the column if "".
+
+    @property
+    def label(self) -> str:
+        return self.column if self.level in (None, "") else f"{self.column} = {self.level}"
 
 
 @dataclass(frozen=True, eq=False)

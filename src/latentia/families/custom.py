@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from latentia.core.ascent import ascend
 from latentia.core.block import Block
 from latentia.core.errors import InputError
-from latentia.core.trees import leaves, stack, take
+from latentia.core.statistics import WeightedRows
+from latentia.core.trees import run_by_run, take
 from latentia.families.base import Family, General, Trait
 
 Parameters = dict[str, np.ndarray]
@@ -48,32 +50,27 @@ class CustomFamily(Family):
         return {name: np.size(values) for name, values in parameters.items()}
 
     def density(self, parameters: Parameters, missing: bool) -> General:
-        runs = [take(parameters, run) for run in range(len(leaves(parameters)[0]))]
-
         def evaluate(block: Block) -> tuple[np.ndarray, Any]:
             x, complete = self._complete_rows(block)
-            known = np.array([self.log_density(run, x).T for run in runs])
+            known = run_by_run(lambda own: self.log_density(own, x).T, parameters)
             log_density = np.zeros((*known.shape[:2], block.n_rows))
             log_density[..., complete] = known
 
             def statistics(weights: np.ndarray) -> Any:
-                return stack(
-                    [self.statistics(x, w.T[complete], run) for w, run in zip(weights, runs, strict=True)]
-                )
+                return run_by_run(lambda own, w: self.statistics(x, w.T[complete], own), parameters, weights)
 
             return log_density, statistics
 
         return evaluate
 
     def maximize(self, statistics: Any, previous: Parameters) -> Parameters:
-        runs = range(len(leaves(previous)[0]))
-        estimates = stack([self.estimate(take(statistics, run), take(previous, run)) for run in runs])
+        estimates = run_by_run(self.estimate, statistics, previous)
         return {name: previous[name] if name in self.fixed else values for name, values in estimates.items()}
 
     def start(self, block: Block, weights: np.ndarray) -> Parameters:
         x, complete = self._complete_rows(block)
         softened = weights + block.row_weights / block.n_rows
-        return stack([self.estimate(self.statistics(x, run.T[complete], None), None) for run in softened])
+        return run_by_run(lambda w: self.estimate(self.statistics(x, w.T[complete], None), None), softened)
 
     def count_parameters(self, parameters: Parameters, n_components: int) -> dict[str, int]:
         return self.n_parameters(take(parameters, 0))
@@ -104,3 +101,34 @@ class CustomFamily(Family):
         x = block.columns(self.columns.index).T
         complete = ~np.isnan(x).any(axis=1)
         return x[complete], complete
+
+
+@dataclass(frozen=True, eq=False)
+class NumericalFamily(CustomFamily):
+    """A family with no closed-form M-step: define `log_density` and `initial`.
+
+    Each M-step climbs Q numerically and never returns a worse point, which is generalized EM. It keeps
+    the rows and their weights in memory.
+    """
+
+    positive: ClassVar[tuple[str, ...]] = ()  # Parameters that must stay above zero.
+
+    @abstractmethod
+    def initial(self, x: np.ndarray, weights: np.ndarray) -> Parameters:
+        """A rough guess from rows with `weights` (rows, K)."""
+
+    def statistics(self, x: np.ndarray, weights: np.ndarray, parameters: Parameters | None) -> WeightedRows:
+        return WeightedRows(x, weights)
+
+    def estimate(self, statistics: WeightedRows, previous: Parameters | None) -> Parameters:
+        x, weights = statistics.x, statistics.weights
+        if previous is None:
+            return self.initial(x, weights)
+        held = {name: values for name, values in previous.items() if name in self.fixed}
+        free = {name: values for name, values in previous.items() if name not in held}
+        found = ascend(
+            lambda trial: float(np.sum(weights * self.log_density(held | trial, x))),
+            free,
+            positive=self.positive,
+        )
+        return previous | found

@@ -72,7 +72,14 @@ def lay_out(source: Input, family: Any) -> Layout:
     ]
     columns += [Field(head.title(place), place, None, "exposure or trials") for place in companions.values()]
     backend = head.data.implementation.value if head.is_frame else None
-    schema = Schema(tuple(map(head.title, range(len(head.names)))), backend, tuple(columns), left_out)
+    constants = {
+        head.title(p): profiles[p].levels[0]
+        for p in automatic
+        if p not in used and len(profiles[p].levels) == 1
+    }
+    schema = Schema(
+        tuple(map(head.title, range(len(head.names)))), backend, tuple(columns), left_out, constants
+    )
     places = {name: len(used) + slot for slot, name in enumerate(companions)}
     return Layout(schema, _grouped(list(used.values()), columns, places))
 

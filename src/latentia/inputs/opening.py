@@ -76,6 +76,17 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
     return opened
 
 
+def input_files(X: Any) -> list[Path]:
+    """The files that an input reads."""
+    return (
+        _parquet_files(X)
+        if _are_paths(X)
+        else [Path(X.filename)]
+        if isinstance(X, np.memmap) and X.filename
+        else []
+    )
+
+
 def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 

@@ -39,6 +39,7 @@ class Schema:
     backend: str | None  # The frame library, or None for an array.
     fields: tuple[Field, ...]  # One for each of a block's columns.
     left_out: dict[str, str]  # Why, by column.
+    constants: dict[str, Any]  # The one value of those left out for being constant.
 
     def cut(
         self, chunk: Chunk, groups: Sequence[tuple[Family, Columns]], n_components: int

@@ -125,19 +125,18 @@ class HiddenMarkovModel(LatentModel):
         total = _smooth(parameters, self.log_densities(parameters, block)[None], block).log_likelihood[0]
         return float(total + np.sum(block.row_weights * self.emissions.log_base(block)))
 
-    def decode(self, parameters: ChainParameters, block: Block) -> tuple[np.ndarray, float]:
-        """The most probable path, and its weighted log joint probability with the rows."""
-        bounds = sequence_bounds(block)
-        path, scores = viterbi(
-            self.log_densities(parameters, block), parameters.startprob[0], parameters.transmat[0], bounds
-        )
-        return path, float(
-            scores @ block.row_weights[bounds[:-1]]
-            + np.sum(block.row_weights * self.emissions.log_base(block))
+    def decode(self, parameters: ChainParameters, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The most probable path, and each sequence's log joint probability without `log_base`."""
+        return viterbi(
+            self.log_densities(parameters, block),
+            parameters.startprob[0],
+            parameters.transmat[0],
+            sequence_bounds(block),
         )
 
     def best_joint(self, parameters: ChainParameters, block: Block) -> float:
-        return self.decode(parameters, block)[1]
+        paths = self.decode(parameters, block)[1] @ block.row_weights[sequence_bounds(block)[:-1]]
+        return float(paths + np.sum(block.row_weights * self.emissions.log_base(block)))
 
     def n_parameters(self, parameters: ChainParameters) -> int:
         chain = {

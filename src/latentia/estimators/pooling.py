@@ -1,0 +1,56 @@
+"""Rubin's rules, for estimates made on several completed tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from latentia.core.errors import InputError
+
+
+class Pooled(NamedTuple):
+    estimate: np.ndarray
+    standard_error: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    degrees_of_freedom: np.ndarray
+    missing_share: np.ndarray  # Of the variance: how much is due to the missing cells.
+
+
+def pool(
+    estimates: ArrayLike, variances: ArrayLike, *, level: float = 0.95, complete_freedom: float = np.inf
+) -> Pooled:
+    """Combine one estimate and its squared standard error from each table, along the first axis.
+
+    `complete_freedom` is the analysis's degrees of freedom without missing cells. On small tables it
+    brings in Barnard and Rubin's correction.
+    """
+    estimates, variances = np.asarray(estimates, float), np.asarray(variances, float)
+    if (
+        estimates.shape != variances.shape
+        or estimates.ndim < 1
+        or len(estimates) < 2
+        or (variances < 0).any()
+    ):
+        raise InputError(
+            "Pooling needs an estimate and a variance, not negative, from each of at least two tables"
+        )
+    n_tables, estimate = len(estimates), estimates.mean(axis=0)
+    between = (1 + 1 / n_tables) * estimates.var(axis=0, ddof=1)
+    total = variances.mean(axis=0) + between
+    share = between / np.maximum(total, 1e-300)
+    observed = (
+        (complete_freedom + 1) / (complete_freedom + 3) * complete_freedom * (1 - share)
+        if complete_freedom < np.inf
+        else 1e300
+    )
+    freedom = 1 / (share**2 / (n_tables - 1) + 1 / np.maximum(observed, 1e-9))
+    margin = stdtrit(np.minimum(freedom, 1e9), tails(level)[1]) * np.sqrt(total)
+    return Pooled(estimate, np.sqrt(total), estimate - margin, estimate + margin, freedom, share)
+
+
+def tails(level: float) -> tuple[float, float]:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    return (1 - level) / 2, (1 + level) / 2

@@ -1,0 +1,86 @@
+"""EM by hand, for learning and debugging. It keeps every row's responsibilities, so it suits small tables."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp, rel_entr, xlogy
+from sklearn.base import clone
+
+from latentia.core.block import join
+from latentia.core.trees import take
+from latentia.kernels import linear
+from latentia.models.mixture import MixtureStatistics
+
+
+class Stepper:
+    """log_likelihood = lower_bound + kl, and lower_bound = q + entropy, at every moment.
+
+    An E-step makes `kl` zero and leaves the likelihood alone. An M-step raises `q`, and opens the gap again.
+    """
+
+    def __init__(self, estimator: Any, X: Any, sample_weight: Any = None) -> None:
+        if not estimator.__sklearn_is_fitted__():
+            with warnings.catch_warnings(action="ignore"):
+                estimator = (
+                    clone(estimator).set_params(max_iter=0, n_init=1).fit(X, sample_weight=sample_weight)
+                )
+        self._model, self._parameters = estimator._model, estimator._parameters()
+        self._block = join(estimator._blocks(estimator._open(X, sample_weight)).collect(lambda block: block))
+        self._evaluate()
+        self.e_step()
+
+    def e_step(self) -> Self:
+        """Set the responsibilities to the posterior under the current parameters."""
+        self.responsibilities = np.exp(self._log_posterior)
+        return self
+
+    def m_step(self) -> Self:
+        """Maximize Q for the current responsibilities, which you may have replaced by your own."""
+        weights = np.ascontiguousarray(self.responsibilities.T * self._block.row_weights)[None]
+        sums = linear.weighted_sums(self._block.values, self._plan.program, weights[0])[None]
+        statistics = MixtureStatistics(
+            sums[..., 0], (weights**2).sum(axis=-1), self._plan.statistics(sums, self._collect(weights))
+        )
+        with np.errstate(all="ignore"):
+            self._parameters = self._model.maximize(statistics, self._parameters)
+        self._evaluate()
+        return self
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        return self._model.named(take(self._parameters, 0))
+
+    @property
+    def log_likelihood(self) -> float:
+        return self._total(logsumexp(self._joint, axis=1, keepdims=True))
+
+    @property
+    def q(self) -> float:
+        """The expected complete-data log-likelihood."""
+        return self._total(self.responsibilities * self._joint)
+
+    @property
+    def entropy(self) -> float:
+        return -self._total(xlogy(self.responsibilities, self.responsibilities))
+
+    @property
+    def lower_bound(self) -> float:
+        return self.q + self.entropy
+
+    @property
+    def kl(self) -> float:
+        """KL(responsibilities || the posterior under the current parameters)."""
+        return self._total(rel_entr(self.responsibilities, 1) - self.responsibilities * self._log_posterior)
+
+    def __repr__(self) -> str:
+        return f"log-likelihood {self.log_likelihood:.6f} = lower bound {self.lower_bound:.6f} + KL {self.kl:.6f}"
+
+    def _evaluate(self) -> None:
+        self._plan = self._model.plan(self._parameters, self._block.missing_columns())
+        joint, self._collect = self._plan.log_densities(self._block)
+        self._joint = (joint[0] + self._model.emissions.log_base(self._block)).T
+        self._log_posterior = self._joint - logsumexp(self._joint, axis=1, keepdims=True)
+
+    def _total(self, by_row_and_component: np.ndarray) -> float:
+        return float(self._block.row_weights @ by_row_and_component.sum(axis=1))

@@ -1,0 +1,72 @@
+"""Put values into a table's blank cells, keeping its type, its columns' types and every other cell."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from latentia.inputs.chunk import Chunk, Words
+
+Fills = Mapping[int, tuple[np.ndarray, np.ndarray]]  # By column: the rows, and their values.
+
+
+def is_blank(chunk: Chunk, place: int) -> np.ndarray:
+    """An unseen level is missing to the model, but it is not blank, and not ours to replace."""
+    cells = chunk.cells(place)
+    return cells.codes < 0 if isinstance(cells, Words) else np.isnan(cells)
+
+
+def constant_fills(chunk: Chunk, constants: Mapping[str, Any]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """For the columns that the model left out because they had one value."""
+    places = {
+        place: constants[chunk.title(place)]
+        for place in range(len(chunk.names))
+        if chunk.title(place) in constants
+    }
+    rows = {place: np.flatnonzero(is_blank(chunk, place)) for place in places}
+    return {place: (rows[place], np.full(len(rows[place]), value, object)) for place, value in places.items()}
+
+
+def completed(chunk: Chunk, fills: Fills) -> Any:
+    if not chunk.is_frame:
+        table = chunk.data.toarray() if sparse.issparse(chunk.data) else np.array(chunk.data)
+        for place, (rows, values) in fills.items():
+            table[rows, place] = values
+        return table
+    columns = [
+        _filled(chunk.data.get_column(chunk.names[place]), *fill)
+        for place, fill in fills.items()
+        if len(fill[0])
+    ]
+    frame = chunk.data.clone()
+    if frame.implementation.is_pandas_like():  # Keeps the index, and names that are not strings.
+        native = frame.to_native()
+        for column in columns:
+            native[column.name] = column.to_native()
+        return native
+    return frame.with_columns(columns).to_native()
+
+
+def _filled(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) -> nw.Series[Any]:
+    if series.dtype.is_integer():
+        values = (
+            np.rint(values.astype(float))
+            .clip(0 if series.dtype.is_unsigned_integer() else None, None)
+            .astype(np.int64)
+        )
+    elif series.dtype == nw.String:
+        values = np.array([str(value) for value in values], object)
+    elif series.dtype == nw.Boolean:
+        values = values.astype(bool)
+    elif series.dtype.is_float():
+        values = values.astype(np.float32 if series.dtype == nw.Float32 else float)
+    if series.implementation.is_pandas_like():
+        native = series.to_native().copy()
+        native.iloc[rows] = values
+        return nw.from_native(native, series_only=True)
+    new = nw.new_series(series.name, values.tolist(), backend=series.implementation)
+    if series.dtype == nw.Unknown:  # A column of nothing but nulls has no type yet.
+        return new
+    return series.scatter(rows.tolist(), new.cast(series.dtype))
