@@ -1,0 +1,20 @@
+"""Pictures of fitted models. Each function draws on `ax`, or on a new pyplot figure, and returns the Axes."""
+
+from latentia.plots.distributions import density, imputed
+from latentia.plots.fits import convergence, selection
+from latentia.plots.grids import profiles, topics, transitions
+from latentia.plots.points import clusters, regimes
+from latentia.plots.style import colours
+
+__all__ = [
+    "clusters",
+    "colours",
+    "convergence",
+    "density",
+    "imputed",
+    "profiles",
+    "regimes",
+    "selection",
+    "topics",
+    "transitions",
+]

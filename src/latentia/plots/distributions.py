@@ -1,0 +1,152 @@
+"""One column's histogram, under the model's density or beside the values that were filled in."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from latentia.core.block import Block
+from latentia.core.errors import InputError
+from latentia.estimators.summary import plural
+from latentia.plots import style
+from latentia.plots.columns import (
+    MOST_ROWS,
+    Column,
+    columns_of,
+    has_marginals,
+    most_telling,
+    named,
+    omissions,
+    thinned,
+)
+
+_MOST_BINS = 60
+
+
+def density(
+    model: Any, X: Any, column: Hashable | None = None, ax: Axes | None = None, *, sample_weight: Any = None
+) -> Axes:
+    """The model's distribution of one column, and each component's part of it, over the histogram."""
+    source = model._open(X, sample_weight=sample_weight)
+    block = thinned(model, source)
+    available = columns_of(model, block)
+    if column is None:
+        separate = [own for own in available if has_marginals(own.family)] or available
+        shown = most_telling(separate, model._model.log_densities(model._parameters(), block).argmax(0), 1)[0]
+    else:
+        shown = named(model, available, column)
+    if not has_marginals(shown.family):
+        raise InputError(f"Column {shown.name!r} has a density only together with its family's others")
+    edges, seen = _edges(shown), ~np.isnan(shown.values)
+    values = shown.values[seen]
+    # Quantiles put points on narrow peaks, which an even grid would step over.
+    grid = np.union1d(
+        np.linspace(values.min(), values.max(), 300), np.quantile(values, np.linspace(0, 1, 300))
+    )
+    grid = np.unique(np.rint(grid)) if shown.is_discrete else grid
+    parts = _densities(model, block, shown, grid) * model._shares()[:, None]
+
+    ax, gap = style.axes(ax), 0.85 if shown.is_discrete else 1
+    ax.hist(
+        values,
+        edges.tolist(),
+        weights=block.row_weights[seen],
+        density=True,
+        rwidth=gap,
+        color=style.PALE,
+        label="data",
+    )
+    if shown.is_discrete and len(grid) <= _MOST_BINS:
+        for k, (part, top) in enumerate(zip(parts, parts.cumsum(axis=0), strict=True)):
+            ax.bar(grid, part, 0.4, top - part, color=style.colours(k))
+        ax.use_sticky_edges = False  # Or a stacked bar's foot would end the axis.
+        _label_shares(ax, "share of rows")
+    else:
+        for k, part in enumerate(parts):
+            ax.plot(
+                grid, np.where(part > part.max() / 300, part, np.nan), color=style.colours(k), linewidth=2.2
+            )
+        ax.plot(grid, parts.sum(axis=0), color=style.INK, linewidth=1, label="model")
+        style.label(ax.yaxis, "density")
+    _label_values(ax, shown)
+    style.legend(ax, model._noun, model.n_components_)
+    style.note(ax, *omissions(source.n_rows, shown))
+    return ax
+
+
+def imputed(imputer: Any, X: Any, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """A column's observed and filled values. By default it is the column with the most blanks."""
+    source, incomplete = imputer._incomplete_rows(X)
+    model, blanks = imputer.mixture_, np.isnan(incomplete.values)
+    available = columns_of(model, thinned(model, source))
+    shown = (
+        max(available, key=lambda own: blanks[own.slot].sum())
+        if column is None
+        else named(model, available, column)
+    )
+    rows = np.flatnonzero(blanks[shown.slot])
+    if not len(rows):
+        raise InputError(f"Column {shown.name!r} has no blanks, so there are no filled values to plot")
+    guesses = imputer._filled(model._parameters(), incomplete.take(rows[:: -(-len(rows) // MOST_ROWS)]), None)
+    observed, filled = shown.values[~np.isnan(shown.values)], guesses[shown.slot]
+
+    ax, edges = style.axes(ax), _edges(shown, filled)
+    ax.hist(
+        [observed, filled],
+        edges.tolist(),
+        weights=[np.full(len(values), 1 / max(len(values), 1)) for values in (observed, filled)],
+        color=["#aaaaaa", style.INK],
+        label=["observed", f"filled ({plural(len(rows), 'blank')})"],
+    )
+    _label_shares(ax, "share of each kind")
+    _label_values(ax, shown)
+    style.legend(ax)
+    return ax
+
+
+def _densities(model: Any, block: Block, column: Column, grid: np.ndarray) -> np.ndarray:
+    """(K, grid): the density of rows whose other cells are blank, averaged over any exposures or trials."""
+    inner, parameters = model._density()
+    values = np.full((block.values.shape[0], len(grid)), np.nan)
+    values[column.slot] = grid
+    companions = [f.columns.companion for f in inner.emissions.families if f.columns.companion is not None]
+    own = column.family.columns.companion
+    amounts = (
+        [1.0]
+        if own is None
+        else np.quantile(block.columns([own]), np.arange(0.005, 1, 0.01), method="nearest")
+    )
+    total = np.zeros((model.n_components_, len(grid)))
+    for amount, count in zip(*np.unique(amounts, return_counts=True), strict=True):
+        values[companions] = amount
+        rows = Block(values)
+        total += count * np.exp(inner.log_densities(parameters, rows) + inner.emissions.log_base(rows))
+    return total / len(amounts)
+
+
+def _edges(column: Column, others: Any = ()) -> np.ndarray:
+    """Bins that are a whole number of the data's rounding steps wide. Any others would show false spikes."""
+    if column.levels is not None:
+        return np.arange(len(column.levels) + 1) - 0.5
+    values = column.values[~np.isnan(column.values)]
+    if not len(values):
+        raise InputError(f"Column {column.name!r} has no values to plot: all are blank or far from the model")
+    low, high = np.sort(np.r_[values, others])[[0, -1]]
+    step = 1 if column.is_discrete or values.min() == values.max() else np.diff(np.unique(values)).min()
+    n_bins = _MOST_BINS if column.is_discrete else np.clip(1.8 * np.sqrt(len(values)), 10, _MOST_BINS)
+    width = step * max(np.ceil((high - low) / n_bins / step), 1)
+    start = values.min() - step * (np.ceil((values.min() - low) / step) + 0.5)
+    return start + width * np.arange((high - start) // width + 2)
+
+
+def _label_shares(ax: Axes, name: str) -> None:
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.set(ylabel=name, ylim=(0, None))
+
+
+def _label_values(ax: Axes, column: Column) -> None:
+    if column.is_discrete:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.label(ax.xaxis, column.name, column.levels)

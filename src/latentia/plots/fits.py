@@ -1,0 +1,64 @@
+"""How a fit went: the climb of the objective, and the choice of model."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from latentia.fitting.selection import CRITERIA
+from latentia.plots import style
+
+
+def convergence(model: Any, ax: Axes | None = None) -> Axes:
+    """The objective after each step of the winning run."""
+    model._require_fit()
+    ax, history = _counting_axes(ax), model.history_
+    ax.plot(
+        np.arange(len(history)) + 1,
+        history,
+        "o-" if len(history) <= 60 else "-",
+        color=style.INK,
+        markersize=4,
+    )
+    ax.set(xlabel="step", ylabel="objective (higher is better)")
+    style.note(ax, "did not converge" * (not model.converged_))
+    return ax
+
+
+def selection(model: Any, ax: Axes | None = None) -> Axes:
+    """The criterion against the number of components, with a line for each covariance structure."""
+    model._require_fit()
+    model = getattr(model, "mixture_", model)
+    ax, rows = _counting_axes(ax), model.selection_
+    name = next(criterion for criterion in CRITERIA if criterion in rows[0])
+    points = np.array([(row["n_components"], row[name]) for row in rows])
+    structures = np.array([row["covariance_type"] for row in rows])
+    degenerate = np.array([row["degenerate"] for row in rows])
+    distinct = np.unique(structures)
+    for number, (structure, marker) in enumerate(zip(distinct, cycle("os^D"))):
+        look = (
+            {"color": style.colours(number), "label": structure}
+            if len(distinct) > 1
+            else {"color": style.INK}
+        )
+        ax.plot(*points[(structures == structure) & ~degenerate].T, marker=marker, markersize=4, **look)
+    if degenerate.any():
+        ax.plot(*points[degenerate].T, "x", color=style.GREY, label="degenerate")
+    chosen = points[(points[:, 0] == model.n_components_) & (structures == model.covariance_type_)]
+    ax.plot(*chosen.T, "o", markersize=13, fillstyle="none", color=style.INK, label="chosen")
+    ax.set(xlabel=f"number of {model._noun}s", ylabel=f"{name.upper()} (lower is better)")
+    best, typical = np.quantile(points[:, 1], [0, 0.5])
+    if len(distinct) > 1 and 0 < 4 * (typical - best) < points[:, 1].max() - best:
+        ax.set_ylim(best - (typical - best) / 4, best + 3 * (typical - best))
+        style.note(ax, "the worst candidates lie above the picture")
+    style.legend(ax)
+    return ax
+
+
+def _counting_axes(ax: Axes | None) -> Axes:
+    ax = style.axes(ax)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    return ax

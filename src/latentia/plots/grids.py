@@ -1,0 +1,93 @@
+"""A model's parameters as tables in colour."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from latentia.core.errors import InputError
+from latentia.estimators.summary import _cell, _contrasts
+from latentia.plots import style
+
+_MOST_TRAITS = 24
+_MOST_WRITTEN = 12  # With more components, numbers no longer fit in the cells.
+_TOPICS_ACROSS, _MOST_TOPICS = 5, 50
+
+
+def profiles(model: Any, ax: Axes | None = None) -> Axes:
+    """Each component's mean or percentage where they differ most, coloured by how far from average it is."""
+    parameters = model._parameters()
+    traits, shares = model._traits(model._model, parameters), model._shares()
+    if not traits:
+        raise InputError("The model's family has no means to compare. Give it a sample method")
+    contrasts = _contrasts(shares, traits)
+    telling = np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
+
+    ax = style.axes(ax, style.height_for(len(telling)))
+    image = ax.imshow(contrasts[telling], "RdBu_r", vmin=-2, vmax=2, aspect="auto", interpolation="none")
+    ax.figure.colorbar(
+        image, label="standard deviations\nfrom the average", ticks=range(-2, 3), extend="both"
+    )
+    _write(ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: _cell(traits[telling[t]], k).split(" ±")[0])
+    style.label(ax.xaxis, model._noun, range(len(shares)))
+    style.label(ax.yaxis, "", [traits[t].label for t in telling], 32)
+    style.note(ax, f"{len(telling)} of {len(traits):,} lines" * (len(telling) < len(traits)))
+    return ax
+
+
+def transitions(model: Any, ax: Axes | None = None) -> Axes:
+    """The chance of each next state. Only a transition that cannot happen reads 0."""
+    model._require_fit()
+    chances = np.asarray(model.transmat_)
+
+    def chance(row: int, to: int) -> str:
+        value = chances[row, to]
+        return (
+            "0"
+            if not value
+            else "<0.1%"
+            if value < 0.001
+            else ">99.9%"
+            if 0.999 < value < 1
+            else f"{value:.1%}"
+        )
+
+    ax = style.axes(ax, style.height_for(len(chances[:_MOST_TRAITS])))
+    image = ax.imshow(chances, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    ax.figure.colorbar(image, label="chance", format=PercentFormatter(1))
+    _write(ax, chances > 0.6, chance)
+    style.label(ax.xaxis, "to state", range(len(chances)))
+    style.label(ax.yaxis, "from state", range(len(chances)))
+    return ax
+
+
+def topics(model: Any, n_words: int = 10, ax: Axes | None = None) -> Axes:
+    """Each topic's most probable words, with bars that are to scale within the topic."""
+    found = model.top_words(n_words)
+    shown, pitch = found[:_MOST_TOPICS], len(found[0]) + 2
+    n_lines = -(-len(shown) // _TOPICS_ACROSS) * pitch
+    ax, literal = style.axes(ax, style.height_for(n_lines)), style.literal()
+    for k, words in enumerate(shown):
+        left, top = k % _TOPICS_ACROSS, k // _TOPICS_ACROSS * pitch
+        chances, lines = np.array([chance for _, chance in words]), range(top + 1, top + 1 + len(words))
+        ax.text(left, top, f"topic {k}", va="center", fontweight="bold")
+        ax.barh(lines, 0.92 * chances / chances.max(), 0.88, left, color=style.colours(k), alpha=0.35)
+        for line, (word, chance) in zip(lines, words, strict=True):
+            ax.text(left + 0.02, line, style.short(word, 15), va="center", fontsize=9, **literal)
+            ax.text(left + 0.91, line, f"{chance:.1%}", va="center", ha="right", fontsize=7, color=style.GREY)
+    ax.set(xlim=(0, min(len(shown), _TOPICS_ACROSS)), ylim=(n_lines - 1, -1))
+    ax.set_axis_off()
+    style.note(ax, f"the first {len(shown)} of {len(found):,} topics" * (len(shown) < len(found)))
+    return ax
+
+
+def _write(ax: Axes, is_dark: np.ndarray, words: Callable[[int, int], str]) -> None:
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    if is_dark.shape[1] <= _MOST_WRITTEN:
+        size = 9 if is_dark.shape[1] <= 8 else 7
+        for (row, k), dark in np.ndenumerate(is_dark):
+            ink = "white" if dark else style.INK
+            ax.text(k, row, words(row, k), ha="center", va="center", fontsize=size, color=ink)

@@ -1,0 +1,125 @@
+"""Rows as points, in their components' colours."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.dates import ConciseDateFormatter
+from scipy.special import chdtri
+
+from latentia.core.errors import InputError
+from latentia.core.trees import take
+from latentia.estimators.summary import plural
+from latentia.inputs.chunk import Words
+from latentia.inputs.opening import Input
+from latentia.inputs.sequences import _keys
+from latentia.plots import style
+from latentia.plots.columns import MOST_ROWS, Column, columns_of, most_telling, named, omissions, thinned
+
+_MOST_SEQUENCES = 4
+
+
+def clusters(model: Any, X: Any, columns: Sequence[Hashable] | None = None, ax: Axes | None = None) -> Axes:
+    """Two columns, by default those that part the components best. An ellipse holds 95% of a Gaussian."""
+    source, components = model._open(X), np.asarray(model.predict(X))
+    # Thinning must not make a small component vanish.
+    favour = np.maximum(1, len(components) / 200 / np.bincount(components).clip(1))[components]
+    block = thinned(model, source, favour)
+    components, available = components[block.row_numbers], columns_of(model, block)
+    if columns is None:
+        shown = sorted(most_telling(available, components, 2), key=lambda column: column.slot)
+    else:
+        shown = [named(model, available, name) for name in ([columns] if np.isscalar(columns) else columns)]
+    if len(shown) not in (1, 2):
+        raise InputError(f"clusters shows one or two columns, not {len(shown)}")
+    lanes = shown[0]._replace(name=model._noun, values=components, levels=range(model.n_components_))
+    x, y = [*shown, lanes][:2]
+
+    ax, rng = style.axes(ax), np.random.default_rng(0)
+    order = rng.permutation(block.n_rows)  # In a sorted table the last component would cover the others.
+    _scatter(ax, _jittered(x, rng)[order], _jittered(y, rng)[order], components[order])
+    if len(shown) == 2 and x.family is y.family and x.family.name == "gaussian":
+        _ellipses(ax, model, x, y, components)
+    style.label(ax.xaxis, x.name, x.levels)
+    style.label(ax.yaxis, y.name, y.levels)
+    style.legend(ax, model._noun, model.n_components_)
+    style.note(ax, *omissions(source.n_rows, *shown))
+    return ax
+
+
+def regimes(
+    model: Any, X: Any, lengths: Any = None, column: Hashable | None = None, ax: Axes | None = None
+) -> Axes:
+    """A column in time order, coloured by the most probable path. The first few sequences go side by side."""
+    source = model._open(X, lengths)
+    block = model._blocks(source).fold(lambda block: block, lambda first, _: first)
+    bounds = block.bounds[: _MOST_SEQUENCES + 1]
+    steps = np.arange(0, bounds[-1], -(-bounds[-1] // MOST_ROWS))
+    states = model._model.decode(model._parameters(), block)[0][steps]
+    available = columns_of(model, block.take(steps))
+    shown = most_telling(available, states, 1)[0] if column is None else named(model, available, column)
+
+    ax = style.axes(ax)
+    is_timed = model.time is not None and source.in_memory and len(bounds) == 2
+    times = _keys(source.head, model.time, "time")[block.row_numbers[steps]] if is_timed else steps
+    for part in np.split(np.arange(len(steps)), np.searchsorted(steps, bounds[1:-1])):
+        ax.plot(times[part], shown.values[part], color=style.PALE, linewidth=1, zorder=0)
+    _scatter(ax, times, shown.values, states)
+    if len(bounds) > 2:
+        ax.vlines(bounds[1:-1] - 0.5, 0, 1, style.GREY, linewidth=0.8, transform=ax.get_xaxis_transform())
+        names = [style.short(name, 16) for name in _names(model, source, block.row_numbers[bounds[:-1]])]
+        ax.set_xticks((bounds[:-1] + bounds[1:] - 1) / 2, names, **style.literal())
+    elif times.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    style.label(ax.xaxis, model.time if is_timed else "step" if len(bounds) == 2 else "each in time order")
+    style.label(ax.yaxis, shown.name, shown.levels)
+    style.legend(ax, "state", model.n_components_)
+    partial = f"the first {plural(len(bounds) - 1, 'sequence')}" * int(bounds[-1] < source.n_rows)
+    style.note(ax, partial, *omissions(int(bounds[-1]), shown))
+    return ax
+
+
+def _names(model: Any, source: Input, first_rows: np.ndarray) -> list[Any]:
+    if model.id is None or not source.in_memory:
+        return [f"sequence {number}" for number in range(len(first_rows))]
+    ids = source.head.cells(source.head.place(model.id, "for the id"))
+    if isinstance(ids, Words):
+        return [ids.levels[code] for code in ids.codes[first_rows]]
+    return [str(name).removesuffix(".0") for name in ids[first_rows]]
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, components: np.ndarray) -> None:
+    size = np.clip(500 / np.sqrt(len(x)), 3, 24)
+    ax.scatter(x, y, size, style.colours(components), alpha=0.8, linewidths=0, rasterized=len(x) > 1000)
+
+
+def _jittered(column: Column, rng: np.random.Generator) -> np.ndarray:
+    """Rows with the same level or count would hide each other."""
+    reach = 0.3 * (column.levels is not None or column.is_discrete)
+    return column.values + rng.uniform(-reach, reach, len(column.values))
+
+
+def _ellipses(ax: Axes, model: Any, x: Column, y: Column, components: np.ndarray) -> None:
+    own = take(model._parameters(), 0).emissions[model._model.emissions.families.index(x.family)]
+    i, j = (x.family.columns.names.index(column.name) for column in (x, y))
+    is_full = own.covariances.ndim == 3
+    deviations = np.sqrt(own.covariances[:, [i, j], [i, j]] if is_full else own.covariances[:, [i, j]])
+    correlations = (
+        own.covariances[:, i, j] / deviations.prod(axis=1) if is_full else np.zeros(len(deviations))
+    )
+    # Two cosines whose phases differ by arccos(correlation) trace the ellipse, in any units.
+    phases = np.arccos(correlations.clip(-1, 1))[:, None, None] * [0, 1]
+    waves = np.cos(np.linspace(0, 2 * np.pi, 90)[:, None] + phases)
+    outlines = own.means[:, None, [i, j]] + np.sqrt(chdtri(2, 0.05)) * deviations[:, None] * waves
+    # A hidden Markov model's state may own several Gaussians.
+    owners = np.arange(len(outlines)) * model.n_components_ // len(outlines)
+    used = np.isin(owners, components)
+    owners, outlines, centres = owners[used], outlines[used], own.means[used][:, [i, j]]
+    ax.add_collection(LineCollection(list(outlines), colors=style.colours(owners), linewidths=1.3))
+    ax.autoscale_view()
+    if 1 < len(owners) <= style.MOST_TICKS:
+        disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
+        for k, centre in zip(owners, centres, strict=True):
+            ax.annotate(str(k), centre, ha="center", va="center", weight="bold", color=style.INK, bbox=disc)

@@ -1,0 +1,83 @@
+"""Which pictures suit a fitted model, and how to read each."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from latentia import plots
+from latentia.estimators.hmm import HMM
+from latentia.estimators.imputer import Imputer
+from latentia.estimators.latent import LatentEstimator
+from latentia.plots import style
+from latentia.plots.columns import has_marginals
+from latentia.report.page import Picture
+
+_MOST_IMPUTED = 4
+
+_CAPTIONS: dict[Callable[..., Any], str] = {
+    plots.clusters: "Each point is a row, in the colour of its most probable component. Any ellipse holds "
+    "95% of its component, and points with equal levels or counts are spread out a little.",
+    plots.density: "Grey bars are the data, and the colours are the parts of the model. Where the model "
+    "fits, the parts add up to the height of the grey bars.",
+    plots.profiles: "Each cell is a mean or a percentage: red where it is above the whole table's, and blue "
+    "where it is below.",
+    plots.regimes: "The series in time order, with each step in the colour of its most likely state.",
+    plots.transitions: "Each row gives the chances of the next state. A dark diagonal means long stays.",
+    plots.imputed: "The observed values beside those that were filled in. Best guesses bunch more tightly "
+    "than real values, and a shift means that the rows with blanks differ from the rest.",
+    plots.topics: "Each topic's most probable words, with each word's share of the topic.",
+    plots.selection: "Each point is a model that was tried, scored on its fit with a penalty for its size. "
+    "Lower is better, and the ring marks the choice.",
+    plots.convergence: "How well the model fitted after each step. The curve levels off at an optimum.",
+}
+
+
+def pictures_for(model: Any, X: Any = None, *, sample_weight: Any = None) -> list[Picture]:
+    """Captioned figures of a fitted model. Without `X`, those that show rows are left out."""
+    model._require_fit()
+    pictures = []
+    if isinstance(model, Imputer):
+        if X is not None:
+            pictures += [_picture(plots.imputed, model, X, name) for name in _blankest(model, X)]
+        model, X = model.mixture_, None
+    if isinstance(model, LatentEstimator):
+        pictures += _of_components(model, X, sample_weight)
+    if hasattr(model, "top_words"):
+        pictures.append(_picture(plots.topics, model))
+    if len(getattr(model, "history_", ())) > 1:
+        pictures.append(_picture(plots.convergence, model))
+    return pictures
+
+
+def _of_components(model: Any, X: Any, sample_weight: Any) -> Iterator[Picture]:
+    is_several = model.n_components_ > 1
+    if X is not None:
+        if isinstance(model, HMM):
+            yield _picture(plots.regimes, model, X)
+        elif len(model.families_) > 1:
+            yield _picture(plots.clusters, model, X)
+        if any(map(has_marginals, model._model.emissions.families)):
+            yield _picture(plots.density, model, X, sample_weight=sample_weight)
+    if is_several and len(model._traits(model._model, model._parameters())) > 1:
+        yield _picture(plots.profiles, model)
+    if is_several and isinstance(model, HMM):
+        yield _picture(plots.transitions, model)
+    if len(getattr(model, "selection_", ())) > 1:
+        yield _picture(plots.selection, model)
+
+
+def _blankest(imputer: Imputer, X: Any) -> list[str]:
+    counts = np.isnan(imputer._incomplete_rows(X)[1].values).sum(axis=1)
+    names = [field.name for field in imputer.mixture_._schema.fields]
+    order = np.argsort(-counts, kind="stable")
+    return [names[c] for c in order if counts[c] and names[c] in imputer.mixture_.families_][:_MOST_IMPUTED]
+
+
+def _picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
+    figure = Figure((style.WIDTH, style.HEIGHT), layout="constrained")
+    ax = plot(*arguments, **options, ax=figure.add_subplot())
+    if ax.yaxis_inverted():  # A table, whose lines run downwards.
+        figure.set_figheight(style.height_for(min(np.ptp(ax.get_ylim()), 24 if ax.images else np.inf)))
+    return Picture(_CAPTIONS[plot], figure)
