@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from html import escape
 
 import numpy as np
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from support import TABLES, blobs, table
 
-from latentia import HMM, BayesianGaussianMixture, GaussianMixture, Imputer, Mixture
+from latentia import HMM, PLSA, BayesianGaussianMixture, GaussianMixture, Imputer, Mixture
 from latentia.estimators.summary import Findings
 from latentia.report import pictures_for, write_report
 
@@ -59,6 +60,15 @@ def test_each_model_gets_its_pictures(model, name, expected):
 def test_without_rows_the_model_alone_is_shown():
     model = Mixture(2, **QUICK).fit(table("carcinoma.csv"))
     assert x_labels(pictures_for(model)) == ["component", "step"]
+
+
+def test_topics_render_without_a_chinese_font_in_matplotlib(tmp_path, monkeypatch):
+    monkeypatch.setattr("latentia.plots.style._CHINESE_FONTS", ())
+    counts = np.random.default_rng(0).multinomial(30, [[0.7, 0.3, 0], [0, 0.2, 0.8]] * 20)
+    model = PLSA(2, random_state=0).fit(pd.DataFrame(counts, columns=["石油", "价格", "银行"]))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        write_report(tmp_path / "r.html", "Topics", model.summary().findings, pictures_for(model))
+    assert (tmp_path / "r.html").read_text("utf-8").count(">石油</text>") == 2
 
 
 def test_multinomial_columns_get_no_density():

@@ -23,7 +23,7 @@ def convergence(model: Any, ax: Axes | None = None) -> Axes:
         markersize=4,
     )
     ax.set(xlabel="step", ylabel="objective (higher is better)")
-    style.note(ax, "did not converge" * (not model.converged_))
+    style.note(ax, "converged" if model.converged_ else "did not converge")
     return ax
 
 

@@ -29,6 +29,7 @@ table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 
 th, td { padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid #e4e4e4; vertical-align: top;
          max-width: 36rem }
 th { white-space: nowrap; border-color: #888 }
+td + td { min-width: 5.6rem }
 .notes { background: #fff6e0; border-left: 4px solid #e69f00; margin: 0; padding: .6rem 1rem .6rem 2rem }
 figure { margin: 1.5rem 0 2.5rem; break-inside: avoid }
 figure > svg { width: 100%; height: auto }

@@ -30,7 +30,8 @@ _CAPTIONS: dict[Callable[..., Any], str] = {
     plots.topics: "Each topic's most probable words, with each word's share of the topic.",
     plots.selection: "Each point is a model that was tried, scored on its fit with a penalty for its size. "
     "Lower is better, and the ring marks the choice.",
-    plots.convergence: "How well the model fitted after each step. The curve levels off at an optimum.",
+    plots.convergence: "How well the model fitted after each step. A curve that levels off, or rises "
+    "by very little in all, has reached an optimum.",
 }
 
 
