@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 from support import ROOT, blobs, clusters, table
 
-from latentia import HMM, FitWarning, GaussianMixture, Imputer, InputError, Mixture, plots
+from latentia import HMM, LDA, FitWarning, GaussianMixture, Imputer, InputError, Mixture, plots
 from latentia.families import Binomial, Poisson
 
 QUICK = {"n_init": 3, "random_state": 0}
@@ -183,6 +183,16 @@ def test_selection_has_a_line_for_each_structure(ax):
             [row["n_components"], row["bic"]] for row in rows
         ]
     assert np.allclose(line(ax, "chosen").get_xydata(), [[2, model.bic(X)]])
+
+
+def test_topics_are_chosen_by_perplexity(ax):
+    counts = np.random.default_rng(0).multinomial(30, [[0.7, 0.3, 0], [0, 0.2, 0.8]] * 40)
+    model = LDA(range(1, 4), random_state=0).fit(counts)
+    drawn = plots.selection(model, ax=ax).lines[0].get_xydata()
+    assert drawn.tolist() == [[row["n_components"], row["perplexity"]] for row in model.selection_]
+    assert line(ax, "chosen").get_xdata().tolist() == [model.n_components_]
+    with pytest.raises(InputError, match="no choice of model"):
+        plots.selection(model.selection_[0]["model"], ax=ax)
 
 
 def test_regimes_are_in_time_order(ax):

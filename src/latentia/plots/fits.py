@@ -7,8 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from latentia.core.errors import InputError
 from latentia.fitting.selection import CRITERIA
 from latentia.plots import style
+
+_MEASURES = {name: name.upper() for name in CRITERIA} | {"perplexity": "held-out perplexity"}
 
 
 def convergence(model: Any, ax: Axes | None = None) -> Axes:
@@ -31,11 +34,14 @@ def selection(model: Any, ax: Axes | None = None) -> Axes:
     """The criterion against the number of components, with a line for each covariance structure."""
     model._require_fit()
     model = getattr(model, "mixture_", model)
-    ax, rows = _counting_axes(ax), model.selection_
-    name = next(criterion for criterion in CRITERIA if criterion in rows[0])
+    rows = getattr(model, "selection_", [])
+    if len(rows) < 2:
+        raise InputError('There was no choice of model to plot. Fit with n_components="auto" or a range')
+    ax, name = _counting_axes(ax), next(key for key in _MEASURES if key in rows[0])
     points = np.array([(row["n_components"], row[name]) for row in rows])
-    structures = np.array([row["covariance_type"] for row in rows])
-    degenerate = np.array([row["degenerate"] for row in rows])
+    # Topic models have no structures, and are never degenerate.
+    structures = np.array([row.get("covariance_type", "") for row in rows])
+    degenerate = np.array([row.get("degenerate", False) for row in rows])
     distinct = np.unique(structures)
     for number, (structure, marker) in enumerate(zip(distinct, cycle("os^D"))):
         look = (
@@ -46,9 +52,12 @@ def selection(model: Any, ax: Axes | None = None) -> Axes:
         ax.plot(*points[(structures == structure) & ~degenerate].T, marker=marker, markersize=4, **look)
     if degenerate.any():
         ax.plot(*points[degenerate].T, "x", color=style.GREY, label="degenerate")
-    chosen = points[(points[:, 0] == model.n_components_) & (structures == model.covariance_type_)]
+    chosen = points[
+        (points[:, 0] == model.n_components_) & (structures == getattr(model, "covariance_type_", ""))
+    ]
     ax.plot(*chosen.T, "o", markersize=13, fillstyle="none", color=style.INK, label="chosen")
-    ax.set(xlabel=f"number of {model._noun}s", ylabel=f"{name.upper()} (lower is better)")
+    noun = "topic" if name == "perplexity" else model._noun
+    ax.set(xlabel=f"number of {noun}s", ylabel=f"{_MEASURES[name]} (lower is better)")
     best, typical = np.quantile(points[:, 1], [0, 0.5])
     if len(distinct) > 1 and 0 < 4 * (typical - best) < points[:, 1].max() - best:
         ax.set_ylim(best - (typical - best) / 4, best + 3 * (typical - best))

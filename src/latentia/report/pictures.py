@@ -28,7 +28,7 @@ _CAPTIONS: dict[Callable[..., Any], str] = {
     plots.imputed: "The observed values beside those that were filled in. Best guesses bunch more tightly "
     "than real values, and a shift means that the rows with blanks differ from the rest.",
     plots.topics: "Each topic's most probable words, with each word's share of the topic.",
-    plots.selection: "Each point is a model that was tried, scored on its fit with a penalty for its size. "
+    plots.selection: "Each point is a model that was tried, scored so that needless size does not pay. "
     "Lower is better, and the ring marks the choice.",
     plots.convergence: "How well the model fitted after each step. A curve that levels off, or rises "
     "by very little in all, has reached an optimum.",
@@ -47,6 +47,8 @@ def pictures_for(model: Any, X: Any = None, *, sample_weight: Any = None) -> lis
         pictures += _of_components(model, X, sample_weight)
     if hasattr(model, "top_words"):
         pictures.append(_picture(plots.topics, model))
+    if len(getattr(model, "selection_", ())) > 1:
+        pictures.append(_picture(plots.selection, model))
     if len(getattr(model, "history_", ())) > 1:
         pictures.append(_picture(plots.convergence, model))
     return pictures
@@ -65,8 +67,6 @@ def _of_components(model: Any, X: Any, sample_weight: Any) -> Iterator[Picture]:
         yield _picture(plots.profiles, model)
     if is_several and isinstance(model, HMM):
         yield _picture(plots.transitions, model)
-    if len(getattr(model, "selection_", ())) > 1:
-        yield _picture(plots.selection, model)
 
 
 def _blankest(imputer: Imputer, X: Any) -> list[str]:
