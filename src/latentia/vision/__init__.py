@@ -6,9 +6,17 @@ from typing import Any
 # Names resolve on first use, so that each tool imports only what it needs.
 _HOMES = {
     "BackgroundModel": "background",
+    "Segmentation": "segmentation",
     "Tracker": "tracking",
     "draw_boxes": "motion",
+    "overlay": "images",
+    "read_image": "images",
+    "segment": "segmentation",
+    "segmentation_of": "segmentation",
     "track_video": "motion",
+    "write_labels": "images",
+    "write_mask": "images",
+    "write_overlay": "images",
 }
 
 
