@@ -1,0 +1,174 @@
+"""What pLSA and LDA share: a pass over the documents, starts, and large moves."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from latentia.core.block import Block
+from latentia.core.protocols import Model
+from latentia.core.statistics import merge
+from latentia.core.storage import stored
+from latentia.core.threads import map_threads
+from latentia.core.trees import concatenate, take
+from latentia.inputs.corpus import Corpus, entries, lengths
+from latentia.kernels.topics import infer
+from latentia.kernels.vectors import blank_rows
+from latentia.models.topic_starts import Sketch, resketch, sketch
+from latentia.models.weights import Proportions
+
+
+@stored
+@dataclass(frozen=True)
+class Topics:
+    words: np.ndarray  # (R, K, V) probabilities, or a posterior's concentrations
+    prior: np.ndarray  # (R, K) of a document's mix
+    tallies: np.ndarray | None = None  # (R, D, K) where documents' mixes are carried from pass to pass
+
+
+@stored
+@dataclass(frozen=True)
+class TopicCounts:
+    words: np.ndarray  # (R, K, V)
+    tallies: np.ndarray | None = None  # (R, D, K)
+    log_mixes: np.ndarray | None = None  # (R, K) the documents' mean E[log mix], where the prior is learnt
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run's parameters, laid out for the kernel."""
+
+    table: np.ndarray  # (V, padded K)
+    prior: np.ndarray  # (K,)
+    word_offsets: np.ndarray | None = None  # (V,) the logs of factors that were taken out of `table`
+    document_offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Inference:
+    tallies: np.ndarray  # (D, K) the prior, plus each document's words in each topic
+    objectives: np.ndarray  # (D,)
+    n_steps: int
+
+    @property
+    def mixes(self) -> np.ndarray:
+        return self.tallies / self.tallies.sum(axis=1, keepdims=True)
+
+
+@dataclass
+class Work:
+    sweeps: int = 0  # Documents read in making starts, beyond the one pass that the search counts.
+    inner_steps: int = 0  # Updates of one document's mix.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopicModel(Model):
+    variational: ClassVar[bool]
+
+    n_components: int
+    rule: Proportions  # From a topic's word counts to its parameters.
+    prior: Any  # Of a document's mix: a number, or one for each topic.
+    max_steps: int  # For settling one document's mix.
+    tolerance: float
+    stops_on_fall: bool = True
+    n_jobs: int | None = None
+    work: Work = field(default_factory=Work)
+
+    @abstractmethod
+    def plan(self, parameters: Topics) -> Plan:
+        """For the first run of `parameters`."""
+
+    def starting_at(self, counts: np.ndarray, data: Corpus) -> Topics:
+        """One run's parameters, from the counts (K, V) of a start."""
+        return self.starting_from(self.rule.maximize(counts), data)
+
+    def starting_from(self, words: np.ndarray, data: Corpus) -> Topics:
+        """One run's parameters, with the given topics."""
+        return Topics(words[None], np.full((1, self.n_components), self.prior, float))
+
+    def observe(self, inference: Inference, block: Block) -> Any:
+        """Further sums over a block's documents, which `statistics` receives."""
+        return None
+
+    def statistics(self, counts: np.ndarray, tallies: np.ndarray | None, observed: Any) -> TopicCounts:
+        return TopicCounts(counts, tallies)
+
+    @property
+    def ascends(self) -> bool:
+        return self.stops_on_fall
+
+    def standardize(self, parameters: Topics) -> np.ndarray:
+        return self.rule.proportions(parameters.words)
+
+    def infer(
+        self, plan: Plan, block: Block, carried: np.ndarray | None = None, sums: np.ndarray | None = None
+    ) -> Inference:
+        """Settle the mixes from an even start, or take one step, in place, from `carried` tallies."""
+        tallies = np.ones((block.n_rows, self.n_components)) if carried is None else carried
+        objectives, n_steps = infer(
+            *entries(block),
+            block.row_weights,
+            plan.table,
+            plan.prior,
+            self.variational,
+            self.max_steps if carried is None else 0,
+            self.tolerance,
+            tallies,
+            np.empty((0, 0)) if sums is None else sums,
+            blank_rows(2, self.n_components),
+        )
+        if plan.word_offsets is not None:
+            objectives += block.values.T @ plan.word_offsets + plan.document_offset
+        return Inference(tallies, np.where(lengths(block) > 0, objectives, 0), n_steps)
+
+    def expect(self, parameters: Topics, data: Corpus) -> tuple[np.ndarray, TopicCounts]:
+        runs = range(len(parameters.words))
+        results = [self._expect(take(parameters, slice(run, run + 1)), data) for run in runs]
+        return results[0] if len(results) == 1 else concatenate(results)
+
+    def _expect(self, parameters: Topics, data: Corpus) -> tuple[np.ndarray, TopicCounts]:
+        plan = self.plan(parameters)
+        tallies = None if parameters.tallies is None else parameters.tallies.copy()
+
+        def read(block: Block) -> tuple[Any, ...]:
+            sums = blank_rows(data.n_words, self.n_components)
+            rows = block.positions
+            found = self.infer(
+                plan, block, None if tallies is None else tallies[0, rows.start : rows.stop], sums
+            )
+            return sums, found.objectives @ block.row_weights, found.n_steps, self.observe(found, block)
+
+        def add(total: tuple[Any, ...], more: tuple[Any, ...]) -> tuple[Any, ...]:
+            return np.add(total[0], more[0], out=total[0]), *merge(total[1:], more[1:])
+
+        sums, objective, n_steps, observed = data.blocks.fold(read, add)
+        self.work.inner_steps += n_steps
+        counts = np.ascontiguousarray((sums * plan.table)[:, : self.n_components].T)
+        return np.array([objective + self.log_prior(parameters)]), self.statistics(
+            counts[None], tallies, observed
+        )
+
+    def log_prior(self, parameters: Topics) -> float:
+        return float(np.sum(self.rule.log_prior(parameters.words)))
+
+    def initialize(self, data: Corpus, rng: np.random.Generator, n_runs: int) -> Topics:
+        return self._starts(partial(sketch, data.whole, self.n_components), data, rng, n_runs)
+
+    def rearrange(self, parameters: Topics, data: Corpus, rng: np.random.Generator, n_runs: int) -> Topics:
+        counts = self.expect(parameters, data)[1].words[0]
+        self.work.sweeps += data.n_rows
+        return self._starts(partial(resketch, data.whole, counts), data, rng, n_runs)
+
+    def _starts(
+        self,
+        make: Callable[[np.random.Generator], Sketch],
+        data: Corpus,
+        rng: np.random.Generator,
+        n_runs: int,
+    ) -> Topics:
+        sketches = list(map_threads(make, rng.spawn(n_runs), self.n_jobs))
+        self.work.sweeps += sum(made.n_sweeps for made in sketches) * data.n_rows
+        return concatenate([self.starting_at(made.counts, data) for made in sketches])
