@@ -15,7 +15,7 @@ import latentia
 from latentia import LDA, PLSA, FitWarning, InputError
 from latentia.core.block import Block
 from latentia.fitting.topics import hold_out
-from latentia.kernels.topics import digamma
+from latentia.kernels.topics import digamma, log_gamma
 from latentia.models.lda import fit_dirichlet
 
 both = pytest.mark.parametrize("kind", [PLSA, LDA])
@@ -40,10 +40,11 @@ X, TOPICS, MIXES = planted()
 START = np.random.default_rng(1).gamma(100, 0.01, TOPICS.shape)
 
 
-def test_digamma():
+def test_gamma_functions():
     x = np.logspace(-12, 25, 500)
-    compiled = njit(lambda value: digamma(value))
-    np.testing.assert_allclose([compiled(value) for value in x], special.digamma(x), rtol=1e-11, atol=1e-11)
+    compiled = njit(lambda value: (digamma(value), log_gamma(value)))
+    expected = np.c_[special.digamma(x), special.gammaln(x)]
+    np.testing.assert_allclose([compiled(value) for value in x], expected, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.5])

@@ -295,7 +295,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def _log_likelihood(self, corpus: Corpus) -> float:
         model = self._model(self.n_components_)
         total = sum(self._read(corpus, lambda found, block: found.objectives @ block.row_weights))
-        return float(total + (model.log_prior(self._parameters()) if model.variational else 0))
+        return float(total + (model.plan(self._parameters()).log_prior if model.variational else 0))
 
     def perplexity(self, X: Any) -> float:
         """Per word, of a hidden half of each document, given the mix of its other half. Lower is better."""

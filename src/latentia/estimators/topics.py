@@ -68,7 +68,7 @@ class LDA(TopicEstimator):
     doc_topic_prior: a number, one for each topic, or "auto" to learn them. None is 1 / n_components.
     topic_word_prior: a number. None is 1 / n_components.
     n_init, init: "auto" searches, a number tries that many starts, and `init` is a starting `components_`.
-    tol: stop when a step gains less than this for each word. None is 1e-4, and 0 runs all of `max_iter`.
+    tol: stop when a step gains less than this for each word. None is 1e-3, and 0 runs all of `max_iter`.
     max_doc_update_iter, mean_change_tol: when one document's mix has settled, as in scikit-learn.
     forgetting: the least weight that `partial_fit` gives to a new batch.
     tokenizer, stop_words: a function from a text to its words, and words to drop. The defaults read
@@ -79,7 +79,7 @@ class LDA(TopicEstimator):
     `components_` (topics x words) holds the posterior's concentrations, as in scikit-learn.
     """
 
-    _title, _objective, _default_tol = "LDA", "variational bound", 1e-4
+    _title, _objective, _default_tol = "LDA", "variational bound", 1e-3
 
     doc_topic_prior: Any
     topic_word_prior: float | None

@@ -61,7 +61,11 @@ def open_counts(X: Any, n_jobs: int | None) -> Input:
 
 def entries(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where each document's entries begin, their words, and their counts."""
-    return block.values.indptr, block.values.indices, block.values.data
+    # SciPy picks either index type, and each would compile the kernels again.
+    bounds, words = (
+        index.astype(np.int32, copy=False) for index in (block.values.indptr, block.values.indices)
+    )
+    return bounds, words, block.values.data
 
 
 def lengths(block: Block) -> np.ndarray:
@@ -99,6 +103,7 @@ def _cut(chunk: Chunk, columns: Sequence[Hashable] | None) -> list[Maker]:
                 f"{chunk.at(places[own.indices[entry]], row)}: {own.data[entry]:g} is not a word count. "
                 f"{cause} cannot be modelled: give counts from 0 to {_LARGEST_COUNT:g}"
             )
+        own.indptr, own.indices = own.indptr.astype(np.int32), own.indices.astype(np.int32)
         block = Block(own.T, positions=range(chunk.first_row + start, chunk.first_row + stop))
         return block if chunk.weights is None else replace(block, weights=chunk.weights[start:stop])
 

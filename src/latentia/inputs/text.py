@@ -65,7 +65,7 @@ def tokenize(text: str) -> Iterator[str]:
 
 
 def as_texts(X: Any) -> list[str] | None:
-    """The texts, with "" for blanks, if `X` is one column of strings. Names of Parquet files are not texts."""
+    """The texts, with "" for blanks, if `X` is one column of strings other than Parquet files' names."""
     if isinstance(X, str) and not os.path.exists(X):
         raise InputError(f"There is no file {X[:80]!r}. If that is one document, put it in a list")
     column = nw.from_native(X, pass_through=True, allow_series=True)

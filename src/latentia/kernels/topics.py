@@ -12,19 +12,35 @@ from latentia.kernels.jit import helper, kernel
 from latentia.kernels.vectors import WIDTH, add_up, load, spread, store
 
 LEAST_LOG = -230.0  # Two factors this small still have a normal product.
+_STIRLING = math.log(2 * math.pi) / 2 - 8
 _MIX, _PULL = 0, 1  # Rows of a document's scratch array.
 
 
 @helper
+def _rising(x: float) -> tuple[float, float]:
+    """x (x + 1) ... (x + 7) and its derivative, which carry the gamma function to where its series holds."""
+    x = min(x, 1e20)
+    a, b, c, d = x * (x + 7), (x + 1) * (x + 6), (x + 2) * (x + 5), (x + 3) * (x + 4)
+    return a * b * c * d, (2 * x + 7) * ((a + b) * c * d + (c + d) * a * b)
+
+
+@helper
 def digamma(x: float) -> float:
-    """For x > 0, to 1e-12: eight steps of the recurrence over one denominator, then the asymptotic series."""
-    near = min(x, 1e20)
-    a, b, c, d = near * (near + 7), (near + 1) * (near + 6), (near + 2) * (near + 5), (near + 3) * (near + 4)
-    steps = (2 * near + 7) * ((a + b) * c * d + (c + d) * a * b) / (a * b * c * d)
+    """For x > 0, to 1e-12."""
+    product, slope = _rising(x)
     r = 1 / (x + 8)
     q = r * r
     series = q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132)))))
-    return log(x + 8) - r / 2 - series - steps
+    return log(x + 8) - r / 2 - series - slope / product
+
+
+@helper
+def log_gamma(x: float) -> float:
+    """For x > 0, to 1e-12."""
+    r = 1 / (x + 8)
+    q = r * r
+    series = r * (1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188)))))
+    return (x + 7.5) * log(x + 8) - x + _STIRLING + series - log(_rising(x)[0])
 
 
 @helper
@@ -48,11 +64,17 @@ def _clear(rows: np.ndarray, row: int) -> None:
 
 
 @helper
-def _set_mix(scratch: np.ndarray, tally: np.ndarray, variational: bool) -> None:
-    """The tally's proportions, or exp E[log proportions] under the Dirichlet distribution that it defines."""
+def _total(tally: np.ndarray) -> float:
     total = 0.0
     for k in range(len(tally)):
         total += tally[k]
+    return total
+
+
+@helper
+def _set_mix(scratch: np.ndarray, tally: np.ndarray, variational: bool) -> None:
+    """The tally's proportions, or exp E[log proportions] under the Dirichlet distribution that it defines."""
+    total = _total(tally)
     if variational:
         whole = digamma(total)
         for k in range(len(tally)):
@@ -65,13 +87,23 @@ def _set_mix(scratch: np.ndarray, tally: np.ndarray, variational: bool) -> None:
 @helper
 def _divergence(tally: np.ndarray, prior: np.ndarray) -> float:
     """KL(Dirichlet(tally) || Dirichlet(prior)), less the prior's own normaliser."""
-    total = 0.0
+    total = _total(tally)
+    whole, divergence = digamma(total), log_gamma(total)
     for k in range(len(tally)):
-        total += tally[k]
-    whole, divergence = digamma(total), math.lgamma(total)
-    for k in range(len(tally)):
-        divergence += (tally[k] - prior[k]) * (digamma(tally[k]) - whole) - math.lgamma(tally[k])
+        divergence += (tally[k] - prior[k]) * (digamma(tally[k]) - whole) - log_gamma(tally[k])
     return divergence
+
+
+@kernel
+def dirichlet_terms(rows: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, float]:
+    """E[log p] under each row's Dirichlet distribution, and the rows' total `_divergence` from `prior`."""
+    logs, divergence = np.empty(rows.shape), 0.0
+    for row in range(len(rows)):
+        whole = digamma(_total(rows[row]))
+        for column in range(len(prior)):
+            logs[row, column] = digamma(rows[row, column]) - whole
+        divergence += _divergence(rows[row], prior)
+    return logs, divergence
 
 
 @kernel

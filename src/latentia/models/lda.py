@@ -12,7 +12,7 @@ from scipy.special import digamma, gammaln, polygamma
 
 from latentia.core.block import Block
 from latentia.inputs.corpus import lengths
-from latentia.kernels.topics import LEAST_LOG
+from latentia.kernels.topics import LEAST_LOG, dirichlet_terms
 from latentia.kernels.vectors import padded
 from latentia.models.topics import Inference, Plan, TopicCounts, TopicModel, Topics
 from latentia.models.weights import expected_logs
@@ -28,10 +28,18 @@ class LDAModel(TopicModel):
     learns_prior: bool = False
 
     def plan(self, parameters: Topics) -> Plan:
-        logs, prior = self.rule.log_weights(parameters.words[0]), parameters.prior[0]
+        (n_topics, n_words), prior, imagined = (
+            parameters.words[0].shape,
+            parameters.prior[0],
+            self.rule.imagined,
+        )
+        logs, divergence = dirichlet_terms(
+            np.ascontiguousarray(parameters.words[0]), np.full(n_words, imagined)
+        )
+        log_prior = n_topics * (gammaln(n_words * imagined) - n_words * gammaln(imagined)) - divergence
         peaks = logs.max(axis=0)  # Under a small prior, a rare word would underflow in every topic.
         table = padded(np.exp(np.maximum(logs - peaks, LEAST_LOG)).T)
-        return Plan(table, prior, peaks, gammaln(prior.sum()) - gammaln(prior).sum())
+        return Plan(table, prior, log_prior, peaks, gammaln(prior.sum()) - gammaln(prior).sum())
 
     def observe(self, inference: Inference, block: Block) -> Any:
         if not self.learns_prior:

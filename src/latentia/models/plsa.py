@@ -21,7 +21,8 @@ class PLSAModel(TopicModel):
     variational = False
 
     def plan(self, parameters: Topics) -> Plan:
-        return Plan(padded(parameters.words[0].T), parameters.prior[0])
+        words = parameters.words[0]
+        return Plan(padded(words.T), parameters.prior[0], np.sum(self.rule.log_prior(words)))
 
     def starting_at(self, counts: np.ndarray, data: Corpus) -> Topics:
         return super().starting_at(counts + _OPENING_COUNT * min(counts.max() + FLOOR, 1), data)

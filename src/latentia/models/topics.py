@@ -43,6 +43,7 @@ class Plan:
 
     table: np.ndarray  # (V, padded K)
     prior: np.ndarray  # (K,)
+    log_prior: float  # The topics' own part of the objective.
     word_offsets: np.ndarray | None = None  # (V,) the logs of factors that were taken out of `table`
     document_offset: float = 0.0
 
@@ -147,12 +148,7 @@ class TopicModel(Model):
         sums, objective, n_steps, observed = data.blocks.fold(read, add)
         self.work.inner_steps += n_steps
         counts = np.ascontiguousarray((sums * plan.table)[:, : self.n_components].T)
-        return np.array([objective + self.log_prior(parameters)]), self.statistics(
-            counts[None], tallies, observed
-        )
-
-    def log_prior(self, parameters: Topics) -> float:
-        return float(np.sum(self.rule.log_prior(parameters.words)))
+        return np.array([objective + plan.log_prior]), self.statistics(counts[None], tallies, observed)
 
     def initialize(self, data: Corpus, rng: np.random.Generator, n_runs: int) -> Topics:
         return self._starts(partial(sketch, data.whole, self.n_components), data, rng, n_runs)
