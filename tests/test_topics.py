@@ -89,10 +89,10 @@ def test_one_topic_has_a_closed_form():
 
 
 @both
-@pytest.mark.parametrize("seed", range(3))
-def test_planted_topics_are_recovered(kind, seed):
-    counts, topics, mixes = planted(800, 400, 12, 80, seed=seed)
-    model = kind(12, random_state=seed).fit(counts)
+@pytest.mark.parametrize(("n_topics", "seed"), [(3, 0), (12, 1), (20, 2)])
+def test_planted_topics_are_recovered(kind, n_topics, seed):
+    counts, topics, mixes = planted(70 * n_topics, 400, n_topics, 80, seed=seed)
+    model = kind(n_topics, random_state=seed).fit(counts)
     order, distance = matched(model, topics)
     assert distance < 0.12
     assert np.abs(model.transform(counts)[:, order] - mixes).mean() < 0.02
@@ -162,10 +162,12 @@ def test_files_are_streamed(kind, tmp_path, monkeypatch):
 
 @both
 def test_a_large_corpus_is_searched_on_a_sample(kind, monkeypatch):
+    counts = planted(1500, 2000, 8)[0]
+    whole = kind(8, random_state=0).fit(counts)
     monkeypatch.setattr("latentia.fitting.topics._SAMPLE_CELLS", 1)
-    model = kind(4, random_state=0).fit(X)
-    assert matched(model, TOPICS)[1] < 0.08
-    assert model.n_passes_ < 150
+    sampled = kind(8, random_state=0).fit(counts)
+    assert sampled.log_likelihood_ == pytest.approx(whole.log_likelihood_, rel=5e-4)
+    assert sampled.n_passes_ < whole.n_passes_
 
 
 @both

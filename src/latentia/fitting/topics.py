@@ -13,10 +13,13 @@ from latentia.core.threads import map_threads
 from latentia.engine.loop import Engine
 from latentia.engine.search import Effort, search
 from latentia.engine.state import Run, Stop
+from latentia.engine.stopping import Stopping
 from latentia.fitting.survey import uniforms
 from latentia.inputs.corpus import Corpus, lengths
 from latentia.models import topic_starts
+from latentia.models.plsa import PLSAModel
 from latentia.models.topics import TopicModel, Topics
+from latentia.models.weights import Proportions
 
 AUTOMATIC = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50)
 _PATIENCE = 3  # "auto" stops this many candidates past its choice.
@@ -25,7 +28,9 @@ _SKETCHES = 2
 
 _SAMPLE_CELLS = 2**23  # A start holds one single for each entry and topic.
 _DOCUMENTS_PER_TOPIC = 20
-_EFFORT = Effort(width=2, patience=1, max_races=1)
+_EXTENDING_STEPS = 8
+_WIDTH = 2  # Starts in one race.
+_FEW_TOPICS = 16  # Up to here a start seldom misses a topic, so large moves are not worth their cost.
 _RACE_TOL = 1e-2  # Per word. Racers stop early, and the winner goes on.
 _RACE_TOLERANCE = 1e-2  # For each document's mix.
 
@@ -48,18 +53,34 @@ def fit_topics(
     racer = replace(model, stops_on_fall=True, tolerance=max(model.tolerance, _RACE_TOLERANCE))
     if isinstance(n_init, int):
         model.work.sweeps += data.n_rows * n_init
-        widths = np.diff([*range(0, n_init, _EFFORT.width), n_init])  # A few at a time, to bound memory.
+        widths = np.diff([*range(0, n_init, _WIDTH), n_init])  # A few at a time, to bound memory.
         runs = (rough.climb(racer, data, model.initialize(data, rng, width))[0] for width in widths)
         best = max(runs, key=lambda run: run.rank)
     else:
-        best = search(
-            rough, racer, data, rng, _EFFORT, None if lead is None else model.starting_at(lead, data)
-        )[0]
+        effort = Effort(_WIDTH, patience=1, max_races=int(model.n_components > _FEW_TOPICS))
+        leads = None if lead is None else model.starting_at(lead, data)
+        best = search(rough, racer, data, rng, effort, leads)[0]
     if data.n_rows == corpus.n_rows and corpus.in_memory:
         return finish(engine, model, corpus, best.parameters)
-    counts = best.statistics.words[0] * (corpus.total_weight / data.total_weight)
+    counts = _extended(engine, model, corpus, best.statistics.words[0])
     start = replace(model.starting_at(counts, corpus), prior=best.parameters.prior)
     return finish(engine, model, corpus, start)
+
+
+def _extended(engine: Engine, model: TopicModel, corpus: Corpus, counts: np.ndarray) -> np.ndarray:
+    """A sample's topics, on all the documents. Smoothing frees rare words from where the sample put them."""
+    prior = topic_starts.PRIOR
+    smooth = PLSAModel(
+        n_components=model.n_components,
+        rule=Proportions(prior),
+        prior=prior,
+        max_steps=_EXTENDING_STEPS,
+        tolerance=_RACE_TOLERANCE,
+        stops_on_fall=False,
+        work=model.work,
+    )
+    brief = Engine(Stopping(tol=0, max_iter=_EXTENDING_STEPS), False, engine.progress)
+    return brief.climb(smooth, corpus, smooth.starting_at(counts, corpus))[0].statistics.words[0]
 
 
 def finish(engine: Engine, model: TopicModel, corpus: Corpus, start: Topics) -> Run:

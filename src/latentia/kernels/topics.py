@@ -64,6 +64,29 @@ def _clear(rows: np.ndarray, row: int) -> None:
 
 
 @helper
+def _pull(table: np.ndarray, words: np.ndarray, counts: np.ndarray, scratch: np.ndarray) -> None:
+    """Sum the words' rows, each times count / chance. Four words share each load and store of `scratch`."""
+    _clear(scratch, _PULL)
+    odd = len(words) % 4
+    for i in range(odd):
+        _add_row(scratch, _PULL, counts[i] / _chance(table, words[i], scratch), table, words[i])
+    for i in range(odd, len(words), 4):
+        a, b, c, d = words[i], words[i + 1], words[i + 2], words[i + 3]
+        p = q = r = s = spread(0.0)
+        for k in range(0, table.shape[1], WIDTH):
+            mix = load(scratch, _MIX, k)
+            p, q = p + load(table, a, k) * mix, q + load(table, b, k) * mix
+            r, s = r + load(table, c, k) * mix, s + load(table, d, k) * mix
+        p, q = spread(counts[i] / add_up(p)), spread(counts[i + 1] / add_up(q))
+        r, s = spread(counts[i + 2] / add_up(r)), spread(counts[i + 3] / add_up(s))
+        for k in range(0, table.shape[1], WIDTH):
+            pull = (
+                p * load(table, a, k) + q * load(table, b, k) + r * load(table, c, k) + s * load(table, d, k)
+            )
+            store(scratch, _PULL, k, load(scratch, _PULL, k) + pull)
+
+
+@helper
 def _total(tally: np.ndarray) -> float:
     total = 0.0
     for k in range(len(tally)):
@@ -131,12 +154,10 @@ def infer(
     chances = np.empty(len(table))
     for document in range(len(tallies)):
         first, end, tally = bounds[document], bounds[document + 1], tallies[document]
+        own_words, own_counts = words[first:end], counts[first:end]
         _set_mix(scratch, tally, variational)
         for _ in range(max_steps):
-            _clear(scratch, _PULL)
-            for entry in range(first, end):
-                word = words[np.uintp(entry)]
-                _add_row(scratch, _PULL, counts[np.uintp(entry)] / _chance(table, word, scratch), table, word)
+            _pull(table, own_words, own_counts, scratch)
             change = 0.0
             for k in range(n_topics):
                 updated = prior[k] + scratch[_MIX, k] * scratch[_PULL, k]
@@ -147,7 +168,6 @@ def infer(
             if change < tolerance * n_topics:
                 break
 
-        own_words, own_counts = words[first:end], counts[first:end]
         _clear(scratch, _PULL)
         for i in range(len(own_words)):
             chances[i] = _chance(table, own_words[i], scratch)

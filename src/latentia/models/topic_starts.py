@@ -14,7 +14,7 @@ from latentia.kernels.topics import reshare, share_out
 from latentia.kernels.vectors import blank_rows, padded
 
 SWEEPS = 20  # Before the merge, and again after it.
-_PRIOR = 0.1  # Imagined words, in each cell of both tables.
+PRIOR = 0.1  # Imagined words, in each cell of both tables.
 _SURPLUS = 1.5
 _OWNERSHIP = 5
 
@@ -29,7 +29,7 @@ class Sketch:
 
     @property
     def counts(self) -> np.ndarray:
-        return np.maximum(self.words - _PRIOR, 0)
+        return np.maximum(self.words - PRIOR, 0)
 
 
 def sketch(block: Block, n_topics: int, rng: np.random.Generator) -> Sketch:
@@ -59,8 +59,8 @@ def _settle(block: Block, seeds: np.ndarray, n_sweeps: int, spent: int = 0) -> S
     (n_topics, n_words), (bounds, words, counts) = seeds.shape, entries(block)
     counts = counts * np.repeat(block.row_weights, np.diff(bounds))
     shares = blank_rows(len(counts), n_topics, np.float32)
-    table, tallies = (padded(np.full((n_rows, n_topics), _PRIOR)) for n_rows in (n_words, block.n_rows))
-    seeds = seeds + _PRIOR / n_topics
+    table, tallies = (padded(np.full((n_rows, n_topics), PRIOR)) for n_rows in (n_words, block.n_rows))
+    seeds = seeds + PRIOR / n_topics
     share_out(bounds, words, counts, padded((seeds / seeds.sum(axis=0)).T), shares, table, tallies)
     sizes, scratch = table.sum(axis=0), blank_rows(3, n_topics)
     for _ in range(n_sweeps):
