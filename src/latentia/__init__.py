@@ -12,7 +12,9 @@ _HOMES = {
     "GaussianMixture": "estimators.gaussian_mixture",
     "HMM": "estimators.hmm",
     "Imputer": "estimators.imputer",
+    "LDA": "estimators.topics",
     "Mixture": "estimators.mixture",
+    "PLSA": "estimators.topics",
     "VAE": "estimators.vae",
     "FitWarning": "core.errors",
     "InputError": "core.errors",
@@ -21,7 +23,7 @@ _HOMES = {
     "em": "engine.em",
     "pool": "estimators.pooling",
 }
-_SUBPACKAGES = ("families", "plots", "testing", "vision")
+_SUBPACKAGES = ("families", "plots", "report", "testing", "vision")
 _SAVED_IN = _HOMES | {"BackgroundModel": "vision.background"}
 
 

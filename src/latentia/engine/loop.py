@@ -51,7 +51,7 @@ class Engine:
                 previous = climb.state
                 self._step(model, data, climb)
                 self.progress.record(climb.n_active * data.n_rows, climb.state.objective)
-                stops = self.stopping.verdicts(model, data.total_weight, previous, climb.state)
+                stops = self.stopping.verdicts(model, data, previous, climb.state)
                 self._retire(model, climb, previous, stops, bar)
                 if self.checkpoint:
                     self.checkpoint.update(climb, self.progress)

@@ -9,6 +9,7 @@ from latentia.core.protocols import Data, Model
 from latentia.core.trees import concatenate, leaves, take
 from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
+from latentia.engine.stopping import row_unit
 
 RACE_GAP = 0.3  # Racers stop early. The winner is polished afterwards.
 _SAME_OPTIMUM = 0.03
@@ -26,12 +27,13 @@ def search(
     engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
 ) -> list[Run]:
     """Distinct optima, the best first. `leads` are starts that the caller has reason to try."""
-    unit = max(data.total_weight / data.n_rows, 1) if data.is_sample else 1
-    engine = replace(engine, checkpoint=None).within(RACE_GAP * unit)
-    same = _SAME_OPTIMUM * unit
+    engine = replace(engine, checkpoint=None).within(RACE_GAP)
+    same = _SAME_OPTIMUM * row_unit(data)
     runs = _race(engine, model, data, [leads, model.initialize(data, rng, effort.width)], -np.inf)
     agreement = np.mean([run.score > runs[0].score - 10 * same for run in runs])
-    patience = min(effort.patience, 1) if agreement >= _CONSENSUS and not runs[0].penalty else effort.patience
+    patience = (
+        min(effort.patience, 1) if agreement >= _CONSENSUS and not runs[0].collapsed else effort.patience
+    )
     runs = _distinct(runs, same)
     idle = 0
     for _ in range(effort.max_races):

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.protocols import COLLAPSE_PENALTY, Model
+from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
 from latentia.core.trees import flatten
 from latentia.engine.state import State, Stop
 
 DEFAULT_GAP = 1e-3
 _CAUTION = 30  # A slow direction can hide behind a fast one, so the estimate must be this far inside the gap.
-_ROUNDING = 1e-15
-_REAL_FALL = 1e-9
+_REAL_FALL = 1e6  # Times `rounding`.
 
 _FIRST_CULL = 4
 _CULL_EVERY = 3
@@ -25,9 +24,11 @@ class Stopping:
     param_tol: float | None = None
     max_iter: int = 10_000
     gap: float = DEFAULT_GAP  # How far below its optimum the total objective may be left.
+    rounding: float = 1e-15  # The share of the objective below which a change means nothing.
 
-    def verdicts(self, model: Model, weight: float, previous: State, state: State) -> np.ndarray:
+    def verdicts(self, model: Model, data: Data, previous: State, state: State) -> np.ndarray:
         """A `Stop` for each run, after a step from `previous` to `state`."""
+        weight = data.total_weight
         stops = np.where(state.n_steps >= self.max_iter, Stop.MAX_ITER.value, 0)
         gain, size = state.gains[:, 0], np.abs(state.objective) + weight
         if self.param_tol is not None:
@@ -40,11 +41,11 @@ class Stopping:
         must_rise = state.plain & (state.n_steps > 1) & model.ascends
         if self.tol is None:
             remaining = np.abs(state.gains[:, :2]).max(axis=1) * state.slowness
-            at_rest = state.plain & (np.where(must_rise, gain, np.abs(gain)) <= _ROUNDING * size)
-            stops[at_rest | (remaining * _CAUTION < self.gap)] = Stop.TOL
+            at_rest = state.plain & (np.where(must_rise, gain, np.abs(gain)) <= self.rounding * size)
+            stops[at_rest | (remaining * _CAUTION < self.gap * row_unit(data))] = Stop.TOL
         else:
             stops[np.abs(state.gains[:, 1]) < self.tol * weight] = Stop.TOL
-        stops[must_rise & (gain < -_REAL_FALL * size)] = Stop.OBJECTIVE_FELL
+        stops[must_rise & (gain < -_REAL_FALL * self.rounding * size)] = Stop.OBJECTIVE_FELL
         stops[~np.isfinite(state.objective)] = Stop.NOT_FINITE
         return stops
 
@@ -56,6 +57,12 @@ class Stopping:
         return stop == Stop.OBJECTIVE_FELL or fell_by_rounding
 
 
+def row_unit(data: Data) -> float:
+    """The scale of differences in the objective: small under small weights, and large on a sample."""
+    weight = data.total_weight / data.n_rows
+    return weight if data.is_sample else min(weight, 1.0)
+
+
 def is_cull(n_passes: int) -> bool:
     return n_passes >= _FIRST_CULL and (n_passes - _FIRST_CULL) % _CULL_EVERY == 0
 
@@ -65,7 +72,8 @@ def outrun(state: State, penalty: np.ndarray, bar: float) -> np.ndarray:
     standing = np.nan_to_num(state.objective - penalty, nan=-np.inf)
     leader = max(standing.max(), bar)
     # A thin component may yet grow, so only collapse counts against a run's hopes.
-    hope = standing + penalty % COLLAPSE_PENALTY + _OPTIMISM * np.abs(state.gains).max(axis=1)
+    passing = penalty % COLLAPSE_PENALTY
+    hope = standing + passing - passing.min() + _OPTIMISM * np.abs(state.gains).max(axis=1)
     dropped = hope < leader
     if (state.trace.shape[1] - 1 - _FIRST_CULL) % _HALVING == 0 and state.trace.shape[1] > _HALVING:
         dropped |= standing < np.median(standing[~dropped]) if (~dropped).sum() > 2 else False

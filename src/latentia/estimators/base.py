@@ -43,7 +43,7 @@ class Estimator(Saveable, BaseEstimator, ABC):
         return hasattr(self, "converged_")
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self) | ({"device": str(self.device)} if getattr(self, "device", None) else {})
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)

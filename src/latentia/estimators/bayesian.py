@@ -1,6 +1,6 @@
 """Variational Gaussian mixtures, with scikit-learn's interface."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -73,13 +73,13 @@ class BayesianGaussianMixture(GaussianEstimator):
     ) -> None:
         self._keep(locals())
 
-    def _prepare(self, source: Any, n_components: int) -> Prepared:
+    def _prepare(self, source: Any, n_components: int, strays: Any = None) -> Prepared:
         settings.one_of("covariance_type", self.covariance_type, ALIASES)
         settings.whole_number("n_components", self.n_components, 1)
-        prepared = super()._prepare(source, n_components)
+        prepared = super()._prepare(source, n_components, strays)
         family = prepared.families[0]
         assert isinstance(family, Gaussian)
-        state = {name: getattr(family, name) for name in family.__dataclass_fields__}
+        state = {field.name: getattr(family, field.name) for field in fields(family)}
         variational = VariationalGaussian(**state | {"prior": self._gaussian_prior(family, prepared)})
         return replace(prepared, families=(variational,))
 

@@ -25,6 +25,7 @@ from latentia.families.base import Trait
 from latentia.families.gaussian.structures import CODES, Structure
 from latentia.fitting import selection
 from latentia.fitting.fitter import Fitter
+from latentia.fitting.outliers import stray_rows
 from latentia.fitting.preparation import Prepared, prepare
 from latentia.fitting.selection import Candidate, Selector
 from latentia.inputs.layout import lay_out
@@ -71,37 +72,46 @@ class LatentEstimator(Estimator):
     # Fitting
 
     def _fit(self, source: Input) -> Self:
-        counts = selection.component_counts(self.n_components)
         with self._engine() as engine:
-            prepared = self._prepare(source, max(counts or [10]))
-            fitter = self._fitter(prepared, engine)
-            selector = Selector(
-                fitter,
-                partial(self._build, prepared),
-                settings.one_of("criterion", self.criterion, selection.CRITERIA),
-                self._objective_is_likelihood(prepared),
-            )
-            if self.warm_start and self.__sklearn_is_fitted__():
-                candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_, True)]
-            else:
-                candidates = selector.choose(self._feasible(counts, prepared), self._structures(prepared))
-            if self.checkpoint is not None:
-                fitter.engine.checkpoint.finish()
+            prepared, fitter, candidates = self._candidates(source, engine, None)
+            model, run = candidates[0].fit.model, candidates[0].fit.run
+            if fitter.protect and (
+                strays := stray_rows(model, run.parameters, run.statistics.counts[0], fitter.sample(model))
+            ):
+                prepared, fitter, candidates = self._candidates(source, engine, strays)
             rows = [self._selection_row(prepared, candidate, fitter) for candidate in candidates]
             self.__dict__ = vars(self._adopted(prepared, candidates[0], fitter))
             self.selection_ = sorted(rows, key=lambda row: row["n_components"])
-            self.n_passes_ = engine.progress.n_passes(fitter.data.n_rows)
         self._warn()
         return self
 
-    def _prepare(self, source: Input, n_components: int) -> Prepared:
+    def _candidates(
+        self, source: Input, engine: Engine, strays: Any
+    ) -> tuple[Prepared, Fitter, list[Candidate]]:
+        counts = selection.component_counts(self.n_components)
+        criterion = settings.one_of("criterion", self.criterion, selection.CRITERIA)
+        prepared = self._prepare(source, max(counts or [10]), strays)
+        fitter = self._fitter(prepared, engine)
+        self._place(fitter, source, prepared)
+        selector = Selector(
+            fitter, partial(self._build, prepared), criterion, self._objective_is_likelihood(prepared)
+        )
+        if self.warm_start and self.__sklearn_is_fitted__():
+            candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_, True)]
+        else:
+            candidates = selector.choose(self._feasible(counts, prepared), self._structures(prepared))
+        if fitter.engine.checkpoint:
+            fitter.engine.checkpoint.finish()
+        return prepared, fitter, candidates
+
+    def _prepare(self, source: Input, n_components: int, strays: Any = None) -> Prepared:
         ridge = None if self.reg_covar is None else settings.number("reg_covar", self.reg_covar)
         # With a choice of structures, rows and columns are screened as for the most general.
         structure = "full" if self.covariance_type == "auto" else self.covariance_type
         Structure.named(structure)
         layout = lay_out(source, self.family)
         groups = [(self._configured(family, structure, ridge), columns) for family, columns in layout.groups]
-        return prepare(source, replace(layout, groups=groups), n_components, protect=ridge is None)
+        return prepare(source, replace(layout, groups=groups), n_components, ridge is None, strays)
 
     def _configured(self, family: Family, structure: str, ridge: float | None) -> Family:
         if not isinstance(family, Gaussian):
@@ -128,13 +138,11 @@ class LatentEstimator(Estimator):
             self.reg_covar is None,
             self.n_jobs,
         )
-        fitter.place = self._placement(prepared)
         return fitter
 
-    def _placement(self, prepared: Prepared) -> Callable[[Dataset], Dataset]:
+    def _place(self, fitter: Fitter, source: Input, prepared: Prepared) -> None:
         if str(self.device or "cpu") != "cpu":
-            raise InputError(f"{type(self).__name__} runs on the CPU only")
-        return lambda data: data
+            raise InputError(f"{type(self).__name__} runs on the CPU only, not on {self.device!r}")
 
     def _build(self, prepared: Prepared, n_components: int, structure: str) -> LatentModel:
         families = [
@@ -247,7 +255,7 @@ class LatentEstimator(Estimator):
         self.left_out_ = dict(schema.left_out)
 
     def _natural_order(self, model: LatentModel, parameters: Any, prepared: Prepared) -> np.ndarray | None:
-        """By the first column's mean, unless the user has said which component is which."""
+        """By the columns' means, first to last, unless the user has said which component is which."""
         if (
             model.given
             or self.prior
@@ -256,7 +264,12 @@ class LatentEstimator(Estimator):
             or not model.normalizes
         ):
             return None
-        return np.argsort(self._traits(model, parameters)[0].means, kind="stable")
+        # Rounding leaves near ties to the next column, so that the numbering does not hang on noise.
+        keys = [
+            np.rint((t.means - t.means.min()) / (np.hypot(t.deviations.mean(), t.means.std()) / 20 + 1e-300))
+            for t in self._traits(model, parameters)[:50]
+        ]
+        return np.lexsort(keys[::-1])
 
     def _remarks(self, model: LatentModel, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
         starved, narrowed, thin = (
@@ -362,9 +375,9 @@ class LatentEstimator(Estimator):
         self, source: Input, function: Callable[[Block], np.ndarray], shape: tuple[int, ...], dtype: type
     ) -> Any:
         """`function`'s results (rows, *shape) in input order. They stay lazy for a Dask input."""
-        if source.lazily is not None:
-            return source.lazily(
-                partial(self._per_row, function=function, shape=shape, dtype=dtype), shape, dtype
+        if source.deliver is not None:
+            return source.deliver(
+                source, partial(self._per_row, function=function, shape=shape, dtype=dtype), shape, dtype
             )
         out = np.empty((source.n_rows, *shape), dtype)
         first = source.head.first_row if source.in_memory else 0
@@ -448,6 +461,8 @@ class LatentEstimator(Estimator):
                 f"{plural(self._total_weight + len(self.outliers_), 'row')}, log-likelihood {self.log_likelihood_:.3f}, {plural(self.n_parameters_, 'parameter')}.",
                 self._ending(),
             ]
+            if len(self.outliers_) and not self.prior and self.n_iter_:
+                facts.insert(1, f"Without the rows set aside, the log-likelihood is {self.history_[-1]:.3f}.")
         grids = describe_components(self._noun, self._shares(), self._traits(self._model, self._parameters()))
         return Findings(headline, facts, [*grids, *self._column_grid(), *self._selection_grid()], self.notes_)
 
@@ -487,7 +502,7 @@ class LatentEstimator(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
 
 

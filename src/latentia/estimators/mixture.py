@@ -10,6 +10,8 @@ from latentia.core.files import FilePath
 from latentia.core.storage import stored
 from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.priors import Priors
+from latentia.fitting.fitter import Fitter
+from latentia.fitting.placement import place
 from latentia.fitting.preparation import Prepared
 from latentia.inputs.opening import Input, open_input
 from latentia.models import mixture
@@ -103,6 +105,10 @@ class MixtureEstimator(LatentEstimator):
 
     def _open(self, X: Any, sample_weight: Any = None, labels: Any = None) -> Input:
         return open_input(X, self.n_jobs).with_rows(sample_weight, labels)
+
+    def _place(self, fitter: Fitter, source: Input, prepared: Prepared) -> None:
+        if (device := str(self.device or source.device or "cpu")) != "cpu":
+            place(fitter, device, source, Emissions(prepared.families))
 
     def _new_model(
         self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any

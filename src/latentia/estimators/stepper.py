@@ -40,7 +40,9 @@ class Stepper:
         weights = np.ascontiguousarray(self.responsibilities.T * self._block.row_weights)[None]
         sums = linear.weighted_sums(self._block.values, self._plan.program, weights[0])[None]
         statistics = MixtureStatistics(
-            sums[..., 0], (weights**2).sum(axis=-1), self._plan.statistics(sums, self._collect(weights))
+            sums[..., 0],
+            weights @ self._block.row_weights,
+            self._plan.statistics(sums, self._collect(weights)),
         )
         with np.errstate(all="ignore"):
             self._parameters = self._model.maximize(statistics, self._parameters)

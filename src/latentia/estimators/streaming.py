@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,7 @@ def verdicts(estimator: Any, source: Input) -> Iterator[tuple[Chunk, dict[str, n
     if not isinstance(source.chunks, MemorySource | StreamSource):
         raise InputError("For a Dask input, write out the lazy result of predict")
     for chunk in source.chunks:
-        part = replace(
-            source, chunks=MemorySource([chunk], estimator.n_jobs), n_rows=chunk.n_rows, head=chunk
-        )
+        part = Input.of(chunk, estimator.n_jobs)
         yield chunk, estimator._verdicts(part)
 
 

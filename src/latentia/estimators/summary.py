@@ -21,7 +21,7 @@ class Grid:
     rows: list[list[str]]
 
     def text(self) -> str:
-        lines = [[_printable(cell) for cell in line] for line in (self.header, *self.rows)]
+        lines = [[printable(cell) for cell in line] for line in (self.header, *self.rows)]
         widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
         padded = (
             [cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
@@ -51,7 +51,7 @@ class Findings:
     def text(self) -> str:
         parts = ["\n".join([self.headline, *self.facts]), *(grid.text() for grid in self.grids)]
         if self.notes:
-            parts.append("\n".join(["Notes", *(f"  {_printable(note)}" for note in self.notes)]))
+            parts.append("\n".join(["Notes", *(f"  {printable(note)}" for note in self.notes)]))
         return "\n\n".join(parts)
 
     def html(self) -> str:
@@ -86,7 +86,7 @@ class Summary(str):
 
 def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> list[Grid]:
     """What sets each component apart, and its mean and spread in the columns that differ most."""
-    contrasts = _contrasts(shares, traits)
+    contrasts = contrasts_of(shares, traits)
     apart = [
         [str(k), f"{share:.1%}", _distinction(traits, contrasts[:, k], k)] for k, share in enumerate(shares)
     ]
@@ -96,7 +96,7 @@ def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> l
     title = f"Each {noun}'s mean ± standard deviation, or percentage"
     if len(telling) < len(traits) or len(largest) < len(shares):
         title += f" ({len(telling)} of {len(traits)} lines, {len(largest)} of {len(shares)} {noun}s)"
-    rows = [[traits[t].label, *(_cell(traits[t], k) for k in largest)] for t in telling]
+    rows = [[traits[t].label, *(cell_text(traits[t], k) for k in largest)] for t in telling]
     return [*grids[: len(shares) > 1], Grid(title, ["", *map(str, largest)], rows)] if traits else grids
 
 
@@ -111,7 +111,7 @@ def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}" + "s" * (count != 1)
 
 
-def _contrasts(shares: np.ndarray, traits: list[Trait]) -> np.ndarray:
+def contrasts_of(shares: np.ndarray, traits: list[Trait]) -> np.ndarray:
     """(traits, K): how far each component's mean is from the whole table's, in its standard deviations."""
     means = np.array([trait.means for trait in traits]).reshape(-1, len(shares))
     deviations = np.array([trait.deviations for trait in traits]).reshape(means.shape)
@@ -133,12 +133,12 @@ def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:
             if trait.level is None:
                 phrase = f"{'high' if up else 'low'} {trait.column} ({figure(trait.means[k], trait.deviations[k])})"
             else:
-                phrase = f"{trait.label} {'more' if up else 'less'} often ({_cell(trait, k)})"
+                phrase = f"{trait.label} {'more' if up else 'less'} often ({cell_text(trait, k)})"
             phrases.setdefault(trait.column, phrase)
     return "; ".join(phrases.values()) or "near the average"
 
 
-def _cell(trait: Trait, k: int) -> str:
+def cell_text(trait: Trait, k: int) -> str:
     mean, deviation = trait.means[k], trait.deviations[k]
     if trait.level is not None:
         return f"{mean:.0%}" if mean >= 0.0995 or mean < 5e-5 else f"{100 * mean:.2g}%"
@@ -149,6 +149,6 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Users' text must not steer the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)

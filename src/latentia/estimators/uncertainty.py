@@ -10,6 +10,7 @@ from latentia.engine import settings
 from latentia.estimators.latent import LatentEstimator, attribute_name
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Grid, figure
+from latentia.fitting.preparation import without_rows
 from latentia.fitting.replicates import replicates
 from latentia.inputs.opening import Input
 
@@ -52,7 +53,7 @@ def refits(
         if len(outliers := estimator.outliers_):
             data = replace(
                 data,
-                blocks=data.blocks.map(lambda block: block.without(np.isin(block.row_numbers, outliers))),
+                blocks=without_rows(data.blocks, outliers),
             )
         return list(replicates(engine, estimator._model, parameters, data, n_replicates, rng))
 

@@ -149,11 +149,24 @@ class Family(ABC):
         """Which components (R, K) have shrunk to the floor of a column that is not coarsely rounded."""
         return False
 
+    def needles(self, parameters: Any, counts: np.ndarray) -> Any:
+        """Which components (R, K) are far narrower than the typical one in some direction."""
+        return False
+
     def check(self, parameters: Any) -> None:
         """Refuse starting values that are not parameters of this family."""
         for name, values in vars(parameters).items():
             if (values < 0).any():
                 raise InputError(f"Starting values for {name!r} cannot be negative")
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether tied rows are to be expected, as among counts or roughly rounded measurements."""
+        return True
+
+    @property
+    def can_draw(self) -> bool:
+        return True
 
     @property
     def ascends(self) -> bool:

@@ -79,7 +79,7 @@ class CustomFamily(Family):
         """Any finite numbers may be valid."""
 
     def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
-        if type(self).sample is CustomFamily.sample:
+        if not self.can_draw:
             return []
         rng = np.random.default_rng(0)
         draws = np.array([self.sample(parameters, np.full(4000, k), rng) for k in range(n_components)])
@@ -92,6 +92,10 @@ class CustomFamily(Family):
         self, parameters: Parameters, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         return self.sample(parameters, components, rng).T
+
+    @property
+    def can_draw(self) -> bool:
+        return type(self).sample is not CustomFamily.sample
 
     @property
     def is_builtin(self) -> bool:

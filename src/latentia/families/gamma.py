@@ -105,6 +105,10 @@ class Exponential(LinearFamily):
         at_floor = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
         return ((at_floor & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
 
+    @property
+    def is_coarse(self) -> bool:
+        return bool(self.resolution.coarse.all())
+
     def _shapes(self, parameters: Any) -> np.ndarray:
         return np.ones_like(parameters.rates)
 

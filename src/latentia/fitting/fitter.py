@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.trees import concatenate, take
 from latentia.engine.loop import Engine
@@ -17,7 +16,7 @@ from latentia.families import Gaussian
 from latentia.families.gaussian.algebra import diagonal
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.fitting.sample import sample_size, search_sample
-from latentia.fitting.survey import Survey, merged
+from latentia.fitting.survey import Survey
 from latentia.models.emissions import Emissions
 from latentia.models.latent import LatentModel
 from latentia.models.partitions import one_hot
@@ -43,39 +42,21 @@ class Fitter:
     n_init: int | str
     protect: bool  # Whether degenerate fits are repaired.
     n_jobs: int | None
-    place: Callable[[Dataset], Dataset] = lambda data: data  # Moves the full passes to a device.
+    place: Callable[[Dataset], Dataset] | None = None  # Moves the full passes to a device.
     _samples: dict[int, Dataset] = field(default_factory=dict)
 
     def fit(self, model: LatentModel, leads: Iterable[np.ndarray] = (), thorough: bool = True) -> Fit:
         """`leads` are partitions of `self.sample(model)` that are worth starting from."""
         if model.n_components > self.n_distinct:
             raise InputError(self._too_few_rows(model.n_components))
-        model = replace(model, row_weight=self.row_weight, n_distinct=self.n_distinct)
+        model = replace(model, row_weight=self.row_weight)
         if self.protect and (reason := self._unsupported(model)):
             return self._shrunk(model, reason, thorough)
         return self._repaired(Fit(model, self._best_run(model, leads, thorough)), thorough)
 
-    @cached_property
-    def distinct_rows(self) -> Block:
-        """Merging pays on small tables, and on large ones if most rows repeat."""
-        pool = self.survey.pool
-        if pool.n_rows <= 4000 or (self.survey.is_complete and merged(pool.take(slice(1000))).n_rows < 900):
-            return merged(pool)
-        return pool
-
-    @cached_property
+    @property
     def n_distinct(self) -> float:
-        pool = self.distinct_rows
-        if pool.bounds is not None or pool is self.survey.pool:
-            found = merged(pool.take(slice(None, None, max(pool.n_rows // 1000, 1)))).n_rows
-            return (
-                np.inf
-                if found > 500
-                else merged(pool.take(slice(None))).n_rows
-                if self.survey.is_complete
-                else np.inf
-            )
-        return pool.n_rows if self.survey.is_complete else np.inf
+        return self.survey.n_distinct
 
     @cached_property
     def row_weight(self) -> float:
@@ -84,13 +65,18 @@ class Fitter:
 
     @cached_property
     def data(self) -> Dataset:
-        if self.survey.is_complete and self.distinct_rows.n_rows <= min(self.survey.pool.n_rows - 1, 20_000):
-            return self.place(Dataset.of(self.distinct_rows, n_jobs=self.n_jobs))
-        return self.place(self.survey.data)
+        survey = self.survey
+        if survey.is_complete and survey.distinct_rows.n_rows < survey.pool.n_rows:
+            return Dataset.of(survey.distinct_rows, n_jobs=self.n_jobs)
+        return survey.data
+
+    @cached_property
+    def placed_data(self) -> Dataset:
+        return self.place(self.data) if self.place else self.data
 
     def sample(self, model: LatentModel) -> Dataset:
-        size, rows = sample_size(model), self.distinct_rows
-        whole = self.survey.is_complete and rows.n_rows <= 2 * size
+        size, rows = sample_size(model), self.survey.distinct_rows
+        whole = self.survey.is_complete and rows.n_rows <= 3 * size
         key = 0 if whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
             seek_small = self.n_init == "auto" and model.n_components > 1 and not model.given
@@ -100,7 +86,7 @@ class Fitter:
 
     def resume(self, model: LatentModel, parameters: Any) -> Fit:
         """One run from these parameters."""
-        model = replace(model, row_weight=self.row_weight, n_distinct=self.n_distinct)
+        model = replace(model, row_weight=self.row_weight)
         return self._repaired(Fit(model, self._climb(model, parameters)), False)
 
     def given_start(self, model: LatentModel) -> Any:
@@ -142,9 +128,11 @@ class Fitter:
     def _searched(self, model: LatentModel, leads: Any, effort: Effort) -> Run:
         sample = self.sample(model)
         self.engine.progress.announce(f"K={model.n_components}: searching")
-        runs = search(self.engine, model, sample, self.rng, effort, leads)
+        runs = search(
+            self.engine, replace(model, on_sample=sample.is_sample), sample, self.rng, effort, leads
+        )
         self.engine.progress.announce(f"K={model.n_components}: polishing")
-        if sample.is_sample:
+        if sample.is_sample or self.place:
             # The sample ranks optima only roughly: each row of it stands for many.
             doubt = (
                 sample.total_weight / sample.n_rows * (5 + np.sqrt(model.n_parameters(runs[0].parameters)))
@@ -162,8 +150,8 @@ class Fitter:
         return best
 
     def _climb(self, model: LatentModel, starts: Any, bar: float | None = None) -> Run:
-        best = self.engine.climb(model, self.data, starts, bar=bar)[0]
-        return polish(self.engine, model, self.data, best) if best.stop == Stop.OUTRUN else best
+        best = self.engine.climb(model, self.placed_data, starts, bar=bar)[0]
+        return polish(self.engine, model, self.placed_data, best) if best.stop == Stop.OUTRUN else best
 
     def _effort(self, model: LatentModel, thorough: bool) -> Effort:
         if not thorough:
@@ -226,6 +214,8 @@ class Fitter:
         for family in _unshrunk(model):
             size, structure = len(family.centre), family.structure
             needed = n_components * np.ceil(family.rows_needed()[0])
+            if self.n_distinct <= size > 1 and not structure.is_diagonal:
+                return True
             if rows < margin * max(needed, n_components + (1 if structure.is_diagonal else size)):
                 return True
         return False

@@ -8,10 +8,11 @@ import numpy as np
 
 from latentia.core.block import Block
 from latentia.core.errors import InputError
-from latentia.families import Family, Gaussian, Student
+from latentia.families import Family, Gaussian
 from latentia.families.base import Columns
 from latentia.fitting import outliers
 from latentia.fitting.dependence import Dependence, find_dependence
+from latentia.fitting.outliers import Selector
 from latentia.fitting.survey import Survey
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import Layout
@@ -45,48 +46,55 @@ class Prepared:
         return notes
 
 
-def prepare(source: Input, layout: Layout, n_components: int, protect: bool) -> Prepared:
-    """With `protect`, gross outliers and dependent Gaussian columns are set aside."""
-    schema = layout.schema
-    blocks = source.chunks.transform(partial(_weighted_blocks, schema, layout.groups, n_components))
+def prepare(
+    source: Input, layout: Layout, n_components: int, protect: bool, strays: Selector | None = None
+) -> Prepared:
+    """With `protect`, gross outliers and dependent Gaussian columns are set aside, and so are `strays`."""
+    blocks = source.chunks.transform(partial(_weighted_blocks, layout.schema, layout.groups, n_components))
     look = partial(_survey, layout, source.n_rows, n_components)
     survey = first_survey = look(blocks)
     families = _bound(layout.groups, survey.pool)
+    selectors = [
+        strays,
+        *(
+            outliers.far_rows(family, survey)
+            for family in families
+            if protect and outliers.is_at_risk(family)
+        ),
+    ]
     set_aside = np.empty(0, np.int64)
-    for family in families if protect else ():
-        if isinstance(family, Gaussian) and not isinstance(family, Student):
-            distances = outliers.distance_from_bulk(family, survey.pool)
-            if (limit := outliers.cutoff(family, survey.data, distances)) is not None:
-                rows, kept = split_off(survey.data.blocks, distances, limit)
-                set_aside, survey = np.union1d(set_aside, rows), look(kept)
-    if len(set_aside):
+    if found := [selector for selector in selectors if selector]:
+        set_aside = np.sort(
+            np.concatenate(
+                blocks.collect(
+                    lambda block: block.row_numbers[np.any([select(block) for select in found], axis=0)]
+                )
+            )
+        )
+        survey = look(without_rows(blocks, set_aside))
         families = _bound(layout.groups, survey.pool)
-    kept_families, dependences, left_out = [], [], dict(schema.left_out)
+    kept, dependences, left_out = [], [], dict(layout.schema.left_out)
     for family in families:
-        if isinstance(family, Gaussian) and protect and (dependence := _dependence(family, survey.pool)):
+        if (
+            isinstance(family, Gaussian)
+            and protect
+            and (dependence := _dependence(family, survey.distinct_rows))
+        ):
             left_out |= dependence.reasons(family.columns.names)
             dependences += [dependence] * (family.name != "lognormal")
             if not dependence.free.any():
                 continue
             family = family.bind(family.columns.only(dependence.free), survey.pool)
-        kept_families.append(family)
-    if not kept_families:
+        kept.append(family)
+    if not kept:
         what = "There is 1 sample" if source.n_rows == 1 else "Every column is constant or empty"
         raise InputError(f"{what}, so there is nothing to fit")
-    return Prepared(
-        replace(schema, left_out=left_out),
-        tuple(kept_families),
-        survey,
-        first_survey.data,
-        set_aside,
-        tuple(dependences),
-    )
+    schema = replace(layout.schema, left_out=left_out)
+    return Prepared(schema, tuple(kept), survey, first_survey.data, set_aside, tuple(dependences))
 
 
-def split_off(blocks: Source, distances: outliers.Distances, limit: float) -> tuple[np.ndarray, Source]:
-    """The numbers of the rows beyond `limit`, and the blocks without them."""
-    rows = np.concatenate(blocks.collect(lambda block: block.row_numbers[distances(block) > limit]))
-    return rows, blocks.map(lambda block: block.without(np.isin(block.row_numbers, rows)))
+def without_rows(blocks: Source, rows: np.ndarray) -> Source:
+    return blocks.map(lambda block: block.without(np.isin(block.row_numbers, rows)))
 
 
 def _weighted_blocks(

@@ -1,6 +1,7 @@
 """One look at all the blocks: totals, and a pool of rows spread evenly over them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,27 @@ class Survey:
             pool = replace(pool, weights=pool.row_weights * (sum(weights) / pool.row_weights.sum()))
         data = Dataset(blocks, sum(counts), float(sum(weights)), np.any(missing, axis=0))
         return cls(data, pool, share == 1, max(labels))
+
+    @cached_property
+    def distinct_rows(self) -> Block:
+        """The pool with equal rows merged, where that pays: if it is small, or if many rows repeat."""
+        pool = self.pool
+        return merged(pool) if pool.n_rows <= 4000 or self._n_distinct_among(1000) < 900 else pool
+
+    @cached_property
+    def n_distinct(self) -> float:
+        """The number of distinct rows if it is small enough to matter, or else infinity."""
+        if self.pool.n_rows > 4000 and self._n_distinct_among(1000) > 500:
+            return np.inf
+        found = (
+            self.distinct_rows.n_rows
+            if self.pool.bounds is None
+            else self._n_distinct_among(self.pool.n_rows)
+        )
+        return found if self.is_complete else np.inf
+
+    def _n_distinct_among(self, n_rows: int) -> int:
+        return merged(self.pool.take(slice(None, None, max(self.pool.n_rows // n_rows, 1)))).n_rows
 
     def with_rare_values(self, index: np.ndarray) -> "Survey":
         """Add rows to the pool, so that one of these columns is constant there only if it is so everywhere."""

@@ -120,12 +120,7 @@ def infer(name: str, profile: Profile, weighted: bool) -> tuple[str | None, str]
         return "poisson", "whole numbers, named as a count"
     if n_levels <= min(_FEW_LEVELS, profile.n_filled // 4) and profile.low != 0:
         return "categorical", f"{n_levels} whole-number codes"
-    if (
-        profile.low >= 0
-        and profile.counts is not None
-        and profile.quantile(0.05) <= 3
-        and profile.quantile(0.9) <= 100
-    ):
+    if profile.low >= 0 and profile.counts is not None and _look_like_counts(profile):
         return "poisson", "small whole numbers from near zero"
     return "gaussian", "measurements in whole numbers"
 
@@ -133,6 +128,13 @@ def infer(name: str, profile: Profile, weighted: bool) -> tuple[str | None, str]
 def plain(level: Any) -> Any:
     """3.0 and 3 are one level."""
     return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
+def _look_like_counts(profile: Profile) -> bool:
+    """Counts start from zero. Without a zero they must be very small, unlike ages or days of the month."""
+    if profile.low > 0:
+        return profile.quantile(0.5) <= 10 and profile.low <= 2
+    return profile.quantile(0.05) <= 3 and profile.quantile(0.9) <= 100
 
 
 def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:

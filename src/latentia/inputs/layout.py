@@ -9,7 +9,7 @@ from scipy import sparse
 
 from latentia.core.errors import InputError
 from latentia.core.statistics import merge
-from latentia.families import REGISTRY, Bernoulli, Family
+from latentia.families import REGISTRY, Bernoulli, Family, Gaussian
 from latentia.families.base import Columns
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import MAX_LEVELS, Profile, infer
@@ -59,6 +59,8 @@ def lay_out(source: Input, family: Any) -> Layout:
     if not chosen:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")
+    if sparse.issparse(head.data) and all(isinstance(own, Gaussian) for own in chosen.values()):
+        raise InputError("Sparse input is for counts and yes/no columns. For measurements, pass X.toarray()")
     used = {place: own for place, own in chosen.items() if own is not None}
     columns = [
         Field(

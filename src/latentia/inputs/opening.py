@@ -26,7 +26,13 @@ class Input:
     head: Chunk  # Has the columns, and perhaps no rows.
     reserved: tuple[Hashable, ...] = ()  # Columns of weights, labels, ids or times, which are not modelled.
     is_weighted: bool = False
-    lazily: Callable[..., Any] | None = None  # For Dask: applies a function to each partition's own Input.
+    # Gives per-row results in the input's own kind of array, where that is not NumPy's.
+    deliver: Callable[["Input", Callable[["Input"], np.ndarray], tuple[int, ...], type], Any] | None = None
+    device: str | None = None  # Of a CUDA tensor.
+
+    @classmethod
+    def of(cls, chunk: Chunk, n_jobs: int | None) -> "Input":
+        return cls(MemorySource([chunk], n_jobs), chunk.n_rows, chunk)
 
     @property
     def in_memory(self) -> bool:
@@ -67,10 +73,11 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
     elif _are_paths(X):
         opened = _open_parquet(X, n_jobs)
     elif isinstance(X, np.memmap) and X.ndim == 2 and X.size > _CHUNK_CELLS:
-        opened = _open_memory_map(X, n_jobs, bounds)
+        opened = _open_in_slices(X, np.asarray, n_jobs, bounds)
+    elif type(X).__module__ == "torch":
+        opened = _open_tensor(X, n_jobs, bounds)
     else:
-        chunk = Chunk.of(X)
-        opened = Input(MemorySource([chunk], n_jobs), chunk.n_rows, chunk)
+        opened = Input.of(Chunk.of(X), n_jobs)
     if not opened.n_rows:
         raise InputError("The table is empty: it has 0 sample(s), and a minimum of 1 is required")
     return opened
@@ -95,18 +102,32 @@ def _are_paths(X: Any) -> bool:
     return isinstance(X[0] if isinstance(X, list | tuple) and X else X, str | os.PathLike)
 
 
-def _open_memory_map(X: np.ndarray, n_jobs: int | None, bounds: np.ndarray | None) -> Input:
+def _open_tensor(X: Any, n_jobs: int | None, bounds: np.ndarray | None) -> Input:
+    import torch
+
+    def to_host(part: Any) -> np.ndarray:
+        return (part.float() if part.dtype == torch.bfloat16 else part).numpy(force=True)
+
+    def deliver(source: Input, compute: Callable[[Input], np.ndarray], *_: Any) -> Any:
+        return torch.from_numpy(compute(replace(source, deliver=None))).to(X.device)
+
+    if X.is_cuda and X.ndim == 2:
+        return replace(_open_in_slices(X, to_host, n_jobs, bounds), deliver=deliver, device=str(X.device))
+    return replace(Input.of(Chunk.of(to_host(X)), n_jobs), deliver=deliver)
+
+
+def _open_in_slices(
+    X: Any, read: Callable[[Any], np.ndarray], n_jobs: int | None, bounds: np.ndarray | None
+) -> Input:
     cuts = np.r_[0 : len(X) : max(_CHUNK_CELLS // X.shape[1], 1), len(X)]
     if bounds is not None:
         cuts = np.unique(bounds[np.searchsorted(bounds, cuts).clip(max=len(bounds) - 1)].clip(max=len(X)))
 
     def part(start: int, stop: int) -> list[Chunk]:
-        return [
-            replace(Chunk.of(np.asarray(X[start:stop]), start), bounds=bounds_between(bounds, start, stop))
-        ]
+        return [replace(Chunk.of(read(X[start:stop]), start), bounds=bounds_between(bounds, start, stop))]
 
     parts = [partial(part, start, stop) for start, stop in pairwise(cuts.tolist())]
-    return Input(StreamSource(parts, n_jobs), len(X), Chunk.of(np.asarray(X[:0])))
+    return Input(StreamSource(parts, n_jobs), len(X), Chunk.of(read(X[:0])))
 
 
 def _open_parquet(X: Any, n_jobs: int | None) -> Input:

@@ -62,9 +62,11 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
         return replace(chunk, bounds=np.array([0, chunk.n_rows]))
     sequence = np.zeros(chunk.n_rows, int)
     if id_column is not None:
-        _, firsts, codes = np.unique(_keys(chunk, id_column, "id"), return_index=True, return_inverse=True)
+        _, firsts, codes = np.unique(
+            sort_keys(chunk, id_column, "id"), return_index=True, return_inverse=True
+        )
         sequence = firsts[codes]
-    times = np.arange(chunk.n_rows) if time_column is None else _keys(chunk, time_column, "time")
+    times = np.arange(chunk.n_rows) if time_column is None else sort_keys(chunk, time_column, "time")
     order = np.lexsort([times, sequence])
     same = sequence[order[1:]] == sequence[order[:-1]]
     twice = same & (times[order[1:]] == times[order[:-1]])
@@ -77,7 +79,7 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
     return replace(chunk, order=order, bounds=np.r_[0, np.flatnonzero(~same) + 1, chunk.n_rows])
 
 
-def _keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
+def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
     place = chunk.place(name, f"for the {role}")
     cells = chunk.cells(place)
     if isinstance(cells, Words) and role == "time":

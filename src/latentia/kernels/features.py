@@ -94,6 +94,15 @@ class Program:
             packed[..., line] += coefficients.take(others, axis=-1).sum(axis=-1)
         return packed
 
+    def as_products(self) -> list[tuple[np.ndarray, ...]]:
+        """Every line as the product of two plain terms: for each, operations, columns, shifts and scales."""
+        is_product = self.lines[:, 0] == PRODUCT
+        factors = (
+            np.where(is_product, self.lines[:, 1], np.arange(len(self.lines))),
+            is_product * self.lines[:, 2],
+        )
+        return [(*self.lines[factor, :2].T, *self.constants[factor].T) for factor in factors]
+
     @property
     def keeps_zeros(self) -> bool:
         """Whether every feature but the constant is a multiple of a cell, so that sparse rows stay sparse."""

@@ -20,7 +20,9 @@ _CONSTANT_ONLY = Program.compile([CONSTANT], np.empty(0))
 class Totals(NamedTuple):
     log_likelihood: np.ndarray  # (R,)
     sums: np.ndarray  # (R, K, F): each feature, weighted by responsibility
-    squares: np.ndarray  # (R, K): the squared weights, which tell how many rows a component rests on
+    squares: (
+        np.ndarray
+    )  # (R, K): likewise the squared row weights, which tell how many rows a component rests on
 
 
 @singledispatch
@@ -58,7 +60,7 @@ def softmax_pass(
         _NO_LABELS if labels is None else labels,
         new_tile(n_features + height + 2, tile_width(n_features + height)),
     )
-    return totals
+    return totals._replace(squares=totals.sums[..., 0]) if row_weights is None else totals
 
 
 @softmax_pass.register(sparse.sparray)
@@ -74,7 +76,8 @@ def _sparse_pass(
     if not outputs.get("summing"):
         return totals
     sums = linear.weighted_sums(values, program, shared.reshape(len(by_component), -1))
-    return totals._replace(sums=sums.reshape(coefficients.shape))
+    sums = sums.reshape(coefficients.shape)
+    return totals._replace(sums=sums, squares=sums[..., 0] if row_weights is None else totals.squares)
 
 
 @kernel
@@ -113,11 +116,14 @@ def _fused(
             if len(log_density):
                 _copy(peak, log_density[run, start:], n)
             for k in range(first, last):
-                square = 0.0
                 for t in range(n):
                     logits[k, t] *= total[t]
-                    square += logits[k, t] * logits[k, t]
-                squares[k] += square
+        own_weights = row_weights[start:]
+        for k in range(height if len(row_weights) else 0):
+            square = 0.0
+            for t in range(n):
+                square += logits[k, t] * own_weights[t]
+            squares[k] += square
         for k in range(len(shared)):
             _copy(logits[k], shared[k, start:], n)
         if len(sums):

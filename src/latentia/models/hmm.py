@@ -192,7 +192,7 @@ class HiddenMarkovModel(LatentModel):
             firsts,
             transitions,
             sums.reshape(plan.coefficients.shape),
-            np.vecdot(weights, weights),
+            weights @ block.row_weights,
             collect(weights),
         )
 

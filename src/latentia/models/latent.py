@@ -12,13 +12,14 @@ import numpy as np
 from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.protocols import COLLAPSE_PENALTY, Model
-from latentia.core.trees import concatenate
+from latentia.core.trees import concatenate, take
 from latentia.families.priors import fitted_to
 from latentia.models import moves, partitions
 from latentia.models.emissions import Emissions
 from latentia.sources.base import Dataset
 
 _START_CELLS = 2**21  # Partitions are turned into parameters this many weights at a time.
+_SMALL = 4
 _VANISHED = 1e-2  # Of one row's weight.
 
 
@@ -32,7 +33,7 @@ class LatentModel(Model):
     given: dict[str, np.ndarray] = field(default_factory=dict)  # Starting values, by name.
     start_kind: str = "auto"
     row_weight: float = 1.0  # How much weight counts as one row.
-    n_distinct: float = np.inf  # Distinct rows in the data.
+    on_sample: bool = False  # Whether each row stands for many.
 
     @abstractmethod
     def from_partition(self, block: Block, weights: np.ndarray, rng: np.random.Generator) -> Any:
@@ -128,7 +129,8 @@ class LatentModel(Model):
             shares = self.responsibilities(parameters, block)
             weighted = shares * block.row_weights
             flawed = np.any(
-                self._flaws(parameters, weighted.sum(axis=1)[None], (weighted**2).sum(axis=1)[None]), axis=0
+                self._flaws(parameters, weighted.sum(axis=1)[None], (weighted @ block.row_weights)[None]),
+                axis=0,
             )
             return moves.Optimum(
                 self.emissions,
@@ -141,14 +143,18 @@ class LatentModel(Model):
 
     def flaws(self, parameters: Any, statistics: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which components (R, K) are starved of rows, are narrowed to a floor, and are thin."""
-        return self._flaws(parameters, statistics.counts, statistics.squares)
+        with np.errstate(all="ignore"):
+            return self._flaws(parameters, statistics.counts, statistics.squares)
 
     def penalty(self, parameters: Any, statistics: Any) -> np.ndarray:
+        counts = statistics.counts
         starved, narrowed, thin = self.flaws(parameters, statistics)
+        per_row = np.fmax(statistics.squares / np.maximum(counts, 1e-300), self.row_weight)
         # A few rows that happen to lie near a plane gain about this much. A real cluster gains more.
-        luck = self.comfortable_rows * np.log(np.e + statistics.counts.sum(axis=1) / self.row_weight)
-        luck *= np.maximum(statistics.squares.sum(axis=1) / statistics.counts.sum(axis=1), self.row_weight)
-        return COLLAPSE_PENALTY * (starved | narrowed).sum(axis=1) + np.nan_to_num(luck) * thin.sum(axis=1)
+        luck = thin * self.comfortable_rows * np.log(np.e + counts.sum(axis=1, keepdims=True) / per_row)
+        if self.on_sample:  # As in AIC, each parameter flatters the fit by one row, and these rows are heavy.
+            luck += self.n_parameters(take(parameters, [0])) / counts.shape[1]
+        return COLLAPSE_PENALTY * (starved | narrowed).sum(axis=1) + np.nan_to_num(np.vecdot(luck, per_row))
 
     def standardize(self, parameters: Any) -> Any:
         return replace(parameters, emissions=self.emissions.standardize(parameters.emissions))
@@ -171,14 +177,22 @@ class LatentModel(Model):
             narrowed |= _per_component(family.collapsed(own), counts)
         needed, comfortable = self._rows_needed
         rows = counts / self.row_weight
-        # Tied rows are merged and weighted, so the spread of the weights tells how many distinct ones count.
-        distinct = counts**2 / np.maximum(squares, 1e-300)
-        thin = (rows < comfortable) | (distinct < min(comfortable, self.n_distinct / (4 * counts.shape[1])))
+        thin = rows < comfortable
+        if not self._ties_are_rounding:
+            # Tied rows are merged and weighted, so the weights' sizes tell how many distinct rows there are.
+            thin |= counts**2 < (needed + 0.5 if self.on_sample else comfortable) * squares
+        if (small := rows < _SMALL * comfortable).any():  # A few rows more may still line up by luck.
+            for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
+                thin |= small & family.needles(own, counts)
         return rows < max(needed, _VANISHED), narrowed, thin
 
     @property
     def comfortable_rows(self) -> float:
         return self._rows_needed[1]
+
+    @cached_property
+    def _ties_are_rounding(self) -> bool:
+        return all(family.is_coarse for family in self.emissions.families)
 
     @cached_property
     def _rows_needed(self) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """The finite mixture: rows are independent, and a softmax turns log densities into weights."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +39,7 @@ class MixtureModel(LatentModel):
 
     def expect(self, parameters: MixtureParameters, data: Dataset) -> tuple[np.ndarray, MixtureStatistics]:
         plan = self.plan(parameters, data.missing)
-        totals, general = data.blocks.fold(partial(_expect_block, plan), merge)
+        totals, general = data.blocks.fold(partial(expect_block, plan=plan), merge)
         log_prior = self.weighting.log_prior(parameters.weights) + self.emissions.log_prior(
             parameters.emissions
         )
@@ -123,7 +123,8 @@ def most_probable(plan: Plan, block: Block) -> np.ndarray:
     return labels
 
 
-def _expect_block(plan: Plan, block: Block) -> tuple[Totals, tuple[Any, ...]]:
+@singledispatch
+def expect_block(block: Any, plan: Plan) -> tuple[Totals, tuple[Any, ...]]:
     shared, collect = _shared(plan, block)
     totals = softmax_pass(
         block.values, plan.program, plan.coefficients, block.weights, shared=shared, summing=True

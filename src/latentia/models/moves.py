@@ -32,7 +32,7 @@ class Optimum:
     def rearrangements(self, n_moves: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         n_components = len(self.shares)
         n_ranked = min(n_moves // 2, (n_components - 2) * 2)
-        yield from self._ranked_exchanges(n_ranked)
+        yield from self._ranked_exchanges(n_ranked, rng)
         for move in range(n_moves - n_ranked):
             k = self._expendable(rng)
             if move % 4 == 3:
@@ -45,9 +45,9 @@ class Optimum:
         """Partitions with one more component."""
         n_components = len(self.shares)
         roomy = np.concatenate([self.shares, np.zeros_like(self.shares[:1])])
-        best = np.argsort(-self._split_gains)[: (n_moves + 1) // 2]
+        best = np.argsort(-self._splits[1])[: (n_moves + 1) // 2]
         for k in best:
-            yield _divided(roomy, k, n_components, self._halves[k])
+            yield _divided(roomy, k, n_components, self._splits[0][k])
         for move in range(n_moves - len(best)):
             yield (self._split_at_random if move % 2 else self._seeded)(roomy, n_components, rng)
 
@@ -56,12 +56,12 @@ class Optimum:
         for k in np.argsort(self._merges[1])[:n_moves]:
             yield np.delete(self._without(k), k, axis=0)
 
-    def _ranked_exchanges(self, n_moves: int) -> Iterator[np.ndarray]:
+    def _ranked_exchanges(self, n_moves: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Pair the cheapest merges with the most promising splits. Those that both pay are made at once."""
         if not n_moves:
             return
         partners, costs = self._merges
-        net = self._split_gains - costs[:, None]
+        net = self._splits[1] - costs[:, None]
         net[np.arange(len(net)), np.arange(len(net))] = net[np.arange(len(net)), partners] = -np.inf
         net[(partners[partners] == np.arange(len(net))) & (partners < np.arange(len(net)))] = -np.inf
         ranked = np.column_stack(
@@ -73,11 +73,15 @@ class Optimum:
             if net[freed, split] > 0 and touched.isdisjoint([freed, split, partners[freed]]):
                 together.append([freed, split])
                 touched |= {freed, split, partners[freed]}
+        # The ranking is rough, so a second call should not try all the same ones.
+        sure = n_moves // 2
+        ranked[sure : 4 * n_moves] = rng.permutation(ranked[sure : 4 * n_moves]).tolist()
+        ranked = [pair for pair in ranked if net[pair[0], pair[1]] > -np.inf] or ranked
         for exchanges in ([together] * (len(together) > 1) + [[pair] for pair in ranked])[:n_moves]:
             shares = self.shares.copy()
             for freed, split in exchanges:
                 shares[partners[freed]] += shares[freed]
-                shares = _divided(shares, split, freed, self._halves[split])
+                shares = _divided(shares, split, freed, self._splits[0][split])
             yield shares
 
     def _expendable(self, rng: np.random.Generator) -> int:
@@ -123,9 +127,8 @@ class Optimum:
         shares[:, rows] = shares[:, rng.permutation(rows)]
         return shares
 
-    @cached_property
-    def _halves(self) -> np.ndarray:
-        """Each component's rows (K, rows) on one side of its longest axis."""
+    def _cuts(self) -> list[np.ndarray]:
+        """Each component's rows (K, rows) beyond the middle of its longest axis, and near one end of it."""
         points, weights = self.geometry.points, self.shares * self.geometry.weights
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
         centres = weights @ points.T
@@ -134,14 +137,24 @@ class Optimum:
             along = axes @ points - np.vecdot(axes, centres)[:, None]
             axes = (weights * along) @ points.T
             axes /= np.maximum(np.abs(axes).max(axis=1, keepdims=True), 1e-300)
-        return along > 0
+        # A small cluster that a large one has swallowed lies at one end.
+        members = along * (self.shares > 0.5)
+        end = np.take_along_axis(members, np.abs(members).argmax(axis=1)[:, None], axis=1)
+        return [along > 0, along * end > 0.55 * end**2]
 
     @cached_property
-    def _split_gains(self) -> np.ndarray:
-        sides = self._refitted(self.shares * self._halves), self._refitted(self.shares * ~self._halves)
-        return np.nan_to_num(
-            self._weighted(self.shares, np.logaddexp(*sides) - self._refitted(self.shares)), nan=-1e300
-        )
+    def _splits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each component's better cut (K, rows), and the log-likelihood gained by it."""
+        cuts = np.array(self._cuts())
+        # A stretched component holds a little of its neighbours' rows, which would blur both sides.
+        own = self.shares * (self.shares > 0.3)
+        apart = [np.logaddexp(self._refitted(own * cut), self._refitted(own * ~cut)) for cut in cuts]
+        gains = np.nan_to_num(self._change(self.shares, np.array(apart) - self._as_they_are), nan=-1e300)
+        return cuts[gains.argmax(axis=0), np.arange(len(self.shares))], gains.max(axis=0)
+
+    @cached_property
+    def _as_they_are(self) -> np.ndarray:
+        return self._refitted(self.shares)
 
     @cached_property
     def _merges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,8 +162,8 @@ class Optimum:
         closeness = (self.shares * self.geometry.weights) @ self._log_joint.clip(-1e100).T
         np.fill_diagonal(closeness, -np.inf)
         partners = closeness.argmax(axis=1)
-        both, apart = self.shares + self.shares[partners], self._refitted(self.shares)
-        costs = self._weighted(both, np.logaddexp(apart, apart[partners]) - self._refitted(both))
+        both, apart = self.shares + self.shares[partners], self._as_they_are
+        costs = -self._change(both, self._refitted(both) - np.logaddexp(apart, apart[partners]))
         return partners, np.where(self.flawed, -1e300, np.nan_to_num(costs, nan=1e300))
 
     @cached_property
@@ -171,8 +184,13 @@ class Optimum:
             )
             return np.nan_to_num(plan.log_densities(self.block)[0][0], nan=-1e100)
 
-    def _weighted(self, shares: np.ndarray, by_row: np.ndarray) -> np.ndarray:
-        return np.vecdot(shares * self.geometry.weights, by_row)
+    def _change(self, shares: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """In the log-likelihood, if the `shares` of each row's density were multiplied by these ratios."""
+        with np.errstate(all="ignore"):
+            return (
+                np.logaddexp(np.log(np.maximum(1 - shares, 1e-300)), np.log(shares) + log_ratios)
+                @ self.geometry.weights
+            )
 
 
 def _divided(shares: np.ndarray, parent: int, child: int, side: np.ndarray) -> np.ndarray:

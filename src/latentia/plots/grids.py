@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from latentia.core.errors import InputError
-from latentia.estimators.summary import _cell, _contrasts
+from latentia.estimators.summary import cell_text, contrasts_of
 from latentia.plots import style
 
 _MOST_TRAITS = 24
@@ -22,7 +22,7 @@ def profiles(model: Any, ax: Axes | None = None) -> Axes:
     traits, shares = model._traits(model._model, parameters), model._shares()
     if not traits:
         raise InputError("The model's family has no means to compare. Give it a sample method")
-    contrasts = _contrasts(shares, traits)
+    contrasts = contrasts_of(shares, traits)
     telling = np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
 
     ax = style.axes(ax, style.height_for(len(telling)))
@@ -30,7 +30,9 @@ def profiles(model: Any, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(
         image, label="standard deviations\nfrom the average", ticks=range(-2, 3), extend="both"
     )
-    _write(ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: _cell(traits[telling[t]], k).split(" ±")[0])
+    _write(
+        ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: cell_text(traits[telling[t]], k).split(" ±")[0]
+    )
     style.label(ax.xaxis, model._noun, range(len(shares)))
     style.label(ax.yaxis, "", [traits[t].label for t in telling], 32)
     style.note(ax, f"{len(telling)} of {len(traits):,} lines" * (len(telling) < len(traits)))

@@ -14,7 +14,7 @@ from latentia.core.trees import take
 from latentia.estimators.summary import plural
 from latentia.inputs.chunk import Words
 from latentia.inputs.opening import Input
-from latentia.inputs.sequences import _keys
+from latentia.inputs.sequences import sort_keys
 from latentia.plots import style
 from latentia.plots.columns import MOST_ROWS, Column, columns_of, most_telling, named, omissions, thinned
 
@@ -63,7 +63,7 @@ def regimes(
 
     ax = style.axes(ax)
     is_timed = model.time is not None and source.in_memory and len(bounds) == 2
-    times = _keys(source.head, model.time, "time")[block.row_numbers[steps]] if is_timed else steps
+    times = sort_keys(source.head, model.time, "time")[block.row_numbers[steps]] if is_timed else steps
     for part in np.split(np.arange(len(steps)), np.searchsorted(steps, bounds[1:-1])):
         ax.plot(times[part], shown.values[part], color=style.PALE, linewidth=1, zorder=0)
     _scatter(ax, times, shown.values, states)

@@ -50,6 +50,8 @@ def raise_to(covariances: np.ndarray, floor: np.ndarray, which: np.ndarray) -> n
     """The most likely covariances that are nowhere narrower than diag(floor)."""
     if covariances.ndim == 3:
         return np.maximum(covariances, floor)
+    if not which.any():
+        return covariances
     # Whitened by their sum, covariance and floor have eigenvalues a and 1 - a on the same axes. That
     # stays well conditioned when the columns' floors differ by many orders of magnitude.
     chosen = covariances[which][None]

@@ -1,11 +1,14 @@
 """Elliptical densities evaluated around each component's own mean, with missing cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.statistics import Moments
 from latentia.families.gaussian.algebra import Precision
 from latentia.kernels import centred
 
@@ -72,7 +75,7 @@ class Ellipses:
             second += gap_weights @ np.isnan(rows.values).T / self.factors[:, 0] ** 2
         elif len(rows.patterns.gaps):
             second += centred.gap_covariance(rows.patterns, self.inverses, gap_weights)
-        return first.reshape(*self.shape, -1), second.reshape(*self.shape, *second.shape[1:])
+        return first, second
 
     def complete(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """`values` with each missing cell's conditional means averaged with `shares` (M, rows)."""
@@ -85,7 +88,52 @@ class Ellipses:
         return filled
 
 
-def arranged(block: Block, key: object, values: np.ndarray) -> Arranged:
-    """Keeps the grouping between passes, but not a second copy of the values."""
-    patterns = block.remember(key, lambda: centred.Patterns.of(values))
-    return Arranged(patterns, patterns.arrange(values))
+@dataclass(frozen=True)
+class AroundMeans:
+    """The Gaussian log density and statistics, by the general route."""
+
+    family: Any
+    means: np.ndarray  # (R, K, D)
+    ellipses: Ellipses
+    offsets: Any  # Added to each component's log density.
+    missing: bool
+
+    def __call__(self, block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Moments]]:
+        rows, gaps, log_density, log_determinants = self.measure(block)
+        log_density *= -0.5
+        log_density += rows.by_row(self.constants(log_determinants, rows.n_observed))
+
+        def statistics(weights: np.ndarray) -> Moments:
+            arranged = rows.patterns.arrange(weights.reshape(log_density.shape))
+            return self.moments(weights.sum(axis=-1), *self.ellipses.scatter(rows, gaps, arranged, arranged))
+
+        return rows.patterns.restore(log_density).reshape(*self.ellipses.shape, -1), statistics
+
+    def measure(self, block: Block) -> tuple[Arranged, centred.Gaps, np.ndarray, np.ndarray]:
+        """The rows by pattern, their fills, and what `Ellipses.distances` gives."""
+        values = self.family.values(block)
+        # The grouping is kept between passes, but not a second copy of the values.
+        patterns = block.remember(self.family.columns, lambda: centred.Patterns.of(values))
+        rows = Arranged(patterns, patterns.arrange(values))
+        gaps = self.ellipses.condition(rows)
+        return rows, gaps, *self.ellipses.distances(rows, gaps)
+
+    def constants(self, log_determinants: Any = None, n_observed: Any = None) -> np.ndarray:
+        """The log density at the mean, (M, patterns). By default that of a complete row."""
+        if log_determinants is None:
+            log_determinants, n_observed = self.ellipses.log_determinants, self.means.shape[-1]
+        return np.reshape(self.offsets, (-1, 1)) - (log_determinants + n_observed * np.log(2 * np.pi)) / 2
+
+    def moments(self, weight: np.ndarray, first: np.ndarray, second: np.ndarray) -> Moments:
+        """Standardised moments, from sums around each mean in the data's units."""
+        family, shape = self.family, self.ellipses.shape
+        second = second.reshape(*shape, *family.units.shape) / family.units
+        origin = (self.means - family.centre) / family.spread
+        return Moments.from_sums(
+            weight.reshape(shape), first.reshape(self.means.shape) / family.spread, second, origin
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the columns are used as they are stored, with no cell missing."""
+        return not self.missing and self.family.name == "gaussian"

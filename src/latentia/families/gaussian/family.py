@@ -14,7 +14,7 @@ from latentia.core.trees import choose
 from latentia.families.base import EMPTY, Columns, Family, General, Linear, Trait, mean_and_deviation
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
-from latentia.families.gaussian.centred import Ellipses, arranged
+from latentia.families.gaussian.centred import AroundMeans, Ellipses
 from latentia.families.gaussian.expanded import Expansion
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.families.gaussian.structures import Structure
@@ -22,9 +22,9 @@ from latentia.families.priors import NormalInverseWishart
 from latentia.families.resolution import Resolution
 from latentia.kernels.features import Feature, value
 
-LOG_TWO_PI = np.log(2 * np.pi)
 _ROUNDING = 1e-14  # This share of each variance keeps a singular covariance factorable.
 _SINGULAR = 1e-12
+_NEEDLE = 1e-3
 
 
 @stored
@@ -82,26 +82,9 @@ class Gaussian(Family):
         precision = Precision.of(parameters.covariances)
         offsets = self._offsets(parameters)
         expanded = self._expansion.density(parameters.means, precision, offsets, missing)
-        if expanded is not None:
-            return expanded
-        ellipses = Ellipses(parameters.means, precision)
-
-        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
-            rows = arranged(block, self.columns, self.values(block))
-            gaps = ellipses.condition(rows)
-            log_density, log_determinants = ellipses.distances(rows, gaps)
-            log_density += rows.by_row(
-                log_determinants + rows.n_observed * LOG_TWO_PI - 2 * np.reshape(offsets, (-1, 1))
-            )
-            log_density *= -0.5
-
-            def statistics(weights: np.ndarray) -> Moments:
-                weights = rows.patterns.arrange(weights.reshape(log_density.shape))
-                return self._moments(parameters, weights, *ellipses.scatter(rows, gaps, weights, weights))
-
-            return rows.patterns.restore(log_density).reshape(*ellipses.shape, -1), statistics
-
-        return evaluate
+        return expanded or AroundMeans(
+            self, parameters.means, Ellipses(parameters.means, precision), offsets, missing
+        )
 
     def maximize(self, statistics: Any, previous: Any) -> Any:
         return MeansAndCovariances(*self._estimate(statistics, statistics.weight, previous))
@@ -128,7 +111,7 @@ class Gaussian(Family):
             self._expansion.partition_moments(
                 self._standardized(block), block.row_weights[None, None]
             ).covariance[0, 0]
-            * self._units
+            * self.units
         )
 
     def log_prior(self, parameters: Any) -> Any:
@@ -163,6 +146,15 @@ class Gaussian(Family):
         )
         return algebra.below(covariances, floor + (1.001 * (self.ridge or 0)) * ~self.resolution.coarse)
 
+    def needles(self, parameters: Any, counts: np.ndarray) -> Any:
+        covariances = parameters.covariances
+        if self.prior is not None or self.structure.is_tied or covariances.shape[:2] != counts.shape:
+            return False
+        shares = per_matrix(counts / counts.sum(axis=1, keepdims=True), covariances)
+        return algebra.below(
+            covariances - _NEEDLE * (shares * covariances).sum(axis=1, keepdims=True), np.zeros(1)
+        )
+
     def check(self, parameters: Any) -> None:
         self.check_covariances(parameters.covariances)
 
@@ -195,7 +187,11 @@ class Gaussian(Family):
         return np.nan_to_num(self._standardized(block))
 
     def standardize(self, parameters: Any) -> Any:
-        return parameters.means / self.spread, parameters.covariances / self._units
+        return parameters.means / self.spread, parameters.covariances / self.units
+
+    @property
+    def is_coarse(self) -> bool:
+        return bool(self.resolution.coarse.all())
 
     @property
     def ascends(self) -> bool:
@@ -208,7 +204,7 @@ class Gaussian(Family):
         data = Moments(
             statistics.weight,
             self.centre + statistics.mean * self.spread,
-            statistics.covariance * self._units,
+            statistics.covariance * self.units,
         )
         fixed_means = previous.means if previous is not None and "means" in self.fixed else None
         if self.prior is not None:
@@ -260,16 +256,6 @@ class Gaussian(Family):
         floor = (self.resolution.step / 2) ** 2 * (n_components > 1)
         return np.full_like(floor, floor.mean()) if self.structure.shape == "I" else floor
 
-    def _moments(
-        self, parameters: Any, weights: np.ndarray, first: np.ndarray, second: np.ndarray
-    ) -> Moments:
-        """Standardised moments, from sums around each component's mean in the data's units."""
-        origin = (parameters.means - self.centre) / self.spread
-        second = second.reshape(parameters.covariances.shape) / self._units
-        return Moments.from_sums(
-            weights.sum(axis=1).reshape(first.shape[:2]), first / self.spread, second, origin
-        )
-
     def _draw(
         self,
         parameters: Any,
@@ -302,7 +288,7 @@ class Gaussian(Family):
         return Ellipses(parameters.means[None], Precision.of(parameters.covariances[None]))
 
     @cached_property
-    def _units(self) -> np.ndarray:
+    def units(self) -> np.ndarray:
         return self.spread**2 if self.structure.is_diagonal else np.outer(self.spread, self.spread)
 
     @cached_property

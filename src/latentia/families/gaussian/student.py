@@ -13,7 +13,7 @@ from latentia.core.storage import stored
 from latentia.families.base import General
 from latentia.families.gamma import solve_shape
 from latentia.families.gaussian.algebra import Precision
-from latentia.families.gaussian.centred import Arranged, Ellipses, arranged
+from latentia.families.gaussian.centred import AroundMeans, Arranged, Ellipses
 from latentia.families.gaussian.family import Gaussian
 
 _FIRST_FREEDOM, _LEAST_FREEDOM, _MOST_FREEDOM = 6.0, 0.5, 200.0
@@ -36,12 +36,11 @@ class Student(Gaussian):
 
     def density(self, parameters: StudentParameters, missing: bool) -> General:
         ellipses = Ellipses(parameters.means, Precision.of(parameters.covariances))
+        around = AroundMeans(self, parameters.means, ellipses, 0.0, missing)
         freedom = parameters.degrees_of_freedom.reshape(-1, 1)
 
         def evaluate(block: Block) -> tuple[np.ndarray, Any]:
-            rows = arranged(block, self.columns, self.values(block))
-            gaps = ellipses.condition(rows)
-            stretch, log_determinants = ellipses.distances(rows, gaps)
+            rows, gaps, stretch, log_determinants = around.measure(block)
             stretch /= freedom
             log_density = np.log1p(stretch)
             stretch += 1
@@ -61,7 +60,7 @@ class Student(Gaussian):
                 log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
                     weights, log_density
                 )
-                moments = self._moments(parameters, trusted, *ellipses.scatter(rows, gaps, trusted, weights))
+                moments = around.moments(trusted.sum(axis=1), *ellipses.scatter(rows, gaps, trusted, weights))
                 counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
                 return (
                     moments,

@@ -39,7 +39,7 @@ class VariationalGaussian(Gaussian):
     prior: GaussianPrior = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
 
     def maximize(self, statistics: Moments, previous: Any) -> NormalWishart:
-        covariance = algebra.plus_diagonal(statistics.covariance * self._units, self.ridge or 0.0)
+        covariance = algebra.plus_diagonal(statistics.covariance * self.units, self.ridge or 0.0)
         data = Moments(statistics.weight, self.centre + statistics.mean * self.spread, covariance)
         posterior = self.prior.update(data, None)
         freedom = posterior.weight

@@ -1,0 +1,91 @@
+"""What a command found, and how it reaches the user: files first, then standard output."""
+
+import json
+import math
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latentia.estimators.summary import Findings, printable
+from latentia.tables import check_outputs
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: Findings
+    facts: dict[str, Any]  # For --json.
+    model: Any = None
+    write: Callable[[str], None] | None = None  # The results, to the path given by -o.
+    prints_rows: bool = False  # Whether the results go to standard output when there is no -o.
+    pictures: Callable[[], Iterable[Any]] = list
+    reword: Callable[[str], str] = str  # Puts the library's row numbers in the file's terms.
+
+
+def check_paths(arguments: Namespace) -> None:
+    """Refuse, before any work, to overwrite an input."""
+
+    def given(*names: str) -> list[str]:
+        return [path for name in names if (path := getattr(arguments, name, None)) not in (None, "-")]
+
+    inputs = given("input", "saved", "scribbles")
+    if Path(arguments.input).is_dir():
+        inputs += map(str, Path(arguments.input).rglob("*"))
+    check_outputs(given("output", "model", "report", "overlay", "video", "checkpoint"), inputs)
+    if arguments.json and arguments.output == "-":
+        raise ValueError("--json and -o - both need standard output. Give -o a file")
+
+
+def deliver(outcome: Outcome, arguments: Namespace, caught: Sequence[warnings.WarningMessage]) -> None:
+    if getattr(arguments, "model", None):
+        outcome.model.save(arguments.model)
+    output = arguments.output or ("-" if outcome.prints_rows and not arguments.json else None)
+    if output and outcome.write:
+        outcome.write(output)
+    raised = (str(warning.message) for warning in caught if issubclass(warning.category, UserWarning))
+    notes = [outcome.reword(note) for note in dict.fromkeys([*outcome.findings.notes, *raised])]
+    if getattr(arguments, "report", None):
+        from latentia.report import write_report
+
+        title = "standard input" if arguments.input == "-" else Path(arguments.input).resolve().name
+        write_report(arguments.report, title, replace(outcome.findings, notes=notes), outcome.pictures())
+    for note in notes:
+        print("latentia: note:", printable(note), file=sys.stderr)
+    if arguments.json:
+        print(json.dumps(_plain(outcome.facts | {"notes": notes}), allow_nan=False))
+    elif output != "-":
+        text = replace(outcome.findings, notes=()).text()
+        print(
+            text.encode(sys.stdout.encoding or "utf-8", "backslashreplace").decode(
+                sys.stdout.encoding or "utf-8"
+            )
+        )
+
+
+def basic_facts(
+    n_rows: int,
+    n_components: int,
+    log_likelihood: float | None,
+    converged: bool | None,
+    columns: dict[str, str],
+) -> dict[str, Any]:
+    """What every command's JSON has."""
+    return dict(locals())
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value

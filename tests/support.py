@@ -1,0 +1,52 @@
+"""Data for the tests."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linear_sum_assignment
+
+ROOT = Path(__file__).parent.parent
+TABLES = ROOT / "examples" / "data"
+SHARED = ROOT.parent / "shared" / "data"
+TEXTBOOK = {"tol": 0, "accelerate": False}
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+
+
+def table(name):
+    path = TABLES / name
+    return pd.read_csv(path if path.exists() else SHARED / name, keep_default_na=False, na_values=[""])
+
+
+@cache
+def reference(case):
+    return json.loads((SHARED / "references.json").read_text())["cases"][case]
+
+
+def clusters(centres, sizes, seed=0, spread=1.0):
+    """Rows around the centres, and each row's cluster."""
+    centres = np.array(centres, float)
+    labels = np.repeat(np.arange(len(centres)), sizes)
+    return centres[labels] + spread * np.random.default_rng(seed).normal(size=centres[labels].shape), labels
+
+
+def blobs(seed=0):
+    return clusters([(0, 0), (6, 0), (0, 6)], 200, seed)
+
+
+def agreement(found, truth):
+    """The share of rows on which two labellings agree, under the best renumbering."""
+    counts = pd.crosstab(np.asarray(found), np.asarray(truth)).to_numpy()
+    return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(truth)
+
+
+def never_falls(history):
+    return (np.diff(history) >= -1e-10 * np.abs(history[1:])).all()
+
+
+def with_gaps(X, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
