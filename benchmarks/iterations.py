@@ -126,7 +126,7 @@ def bernoulli():
 
 
 def missing_cells():
-    for n_rows, n_columns, share, target in ((200_000, 8, 0.1, 1 / 4), (50_000, 30, 0.2, 1 / 20)):
+    for n_rows, n_columns, share, target in ((200_000, 8, 0.1, 1 / 4), (50_000, 30, 0.2, 1 / 10)):
         X = clusters(n_rows, n_columns, 8, 1.5 / np.sqrt(n_columns))
         gapped = np.where(np.random.default_rng(1).random(X.shape) < share, np.nan, X)
         options = start(X, 8)

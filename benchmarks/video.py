@@ -141,6 +141,19 @@ def _next_stack(frames: np.ndarray, apply: Callable[[np.ndarray], object]) -> Ca
     return lambda: apply(next(upcoming))
 
 
+def video():
+    from harness import Row, best
+
+    frames = speed_frames()
+    calls = ours_by_frame(frames), ours_by_stack(frames), mog2_by_frame(frames)
+    by_frame, by_stack, theirs = (best(call, 12) / STACK for call in calls)
+    agrees = all(ours >= peer for ours, peer in f_measures(seeds=[0]).values())
+    yield Row("Video, 768 x 576 colour, frame by frame", by_frame, "OpenCV MOG2", theirs, 2, agrees)
+    yield Row("The same, 16 frames at a time", by_stack, "OpenCV MOG2", theirs, 4, agrees)
+
+
+GROUPS = [video]
+
 if __name__ == "__main__":
     print("| Scene | latentia | Without despeckling | MOG2 |\n|---|---|---|---|")
     raw = f_measures(despeckle=False)

@@ -63,12 +63,11 @@ def _outcome(
     model: Any, texts: list[str], beside: Any, findings: Findings, log_likelihood: float, arguments: Namespace
 ) -> Outcome:
     def write(path: str) -> None:
-        counts = model.count_words(texts)
-        mixes = model.transform(counts)
+        mixes = model.transform(texts)
         results = {
             "topic": mixes.argmax(axis=1),
             **{f"topic_{k}": mix for k, mix in enumerate(mixes.T)},
-            "empty": model.is_empty(counts),
+            "empty": model.is_empty(texts),
         }
         write_table([beside(results)], path)
 

@@ -1,0 +1,164 @@
+"""Laws that every family obeys, in a mixture and in a hidden Markov model."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+from support import TEXTBOOK, agreement, never_falls, with_gaps
+
+import latentia
+from latentia import HMM, Mixture
+from latentia.families import REGISTRY, Binomial
+from latentia.families.gaussian.structures import CODES
+from latentia.testing import check_family
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+STATES = np.repeat(np.arange(40) % 2, 15)
+HIGH = np.repeat(STATES[:, None], 3, axis=1)
+MIX = np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 1]])
+
+#: For each family: how to draw two clusters, and SciPy's log density of component k.
+CASES = {
+    "gaussian": (lambda r: r.normal(3 * HIGH) @ MIX, lambda p, k, x: stats.multivariate_normal.logpdf(x, p["means"][k], p["covariances"][k])),
+    "student": (
+        lambda r: 4 * HIGH + r.normal(size=HIGH.shape) @ MIX / np.sqrt(r.gamma(2, 0.5, (len(HIGH), 1))),
+        lambda p, k, x: stats.multivariate_t.logpdf(x, p["means"][k], p["covariances"][k], p["degrees_of_freedom"][k]),
+    ),
+    "lognormal": (lambda r: r.lognormal(2 * HIGH, 0.7), lambda p, k, x: stats.lognorm.logpdf(x, np.sqrt(p["covariances"][k]), scale=np.exp(p["means"][k]))),
+    "gamma": (lambda r: r.gamma(2 + 8 * HIGH, 3), lambda p, k, x: stats.gamma.logpdf(x, p["shapes"][k], scale=1 / p["rates"][k])),
+    "exponential": (lambda r: r.exponential(1 + 20 * HIGH), lambda p, k, x: stats.expon.logpdf(x, scale=1 / p["rates"][k])),
+    "bernoulli": (lambda r: r.binomial(1, 0.1 + 0.8 * HIGH), lambda p, k, x: stats.bernoulli.logpmf(x, p["probabilities"][k])),
+    "binomial": (lambda r: r.binomial(10, 0.2 + 0.5 * HIGH), lambda p, k, x: stats.binom.logpmf(x, 10, p["probabilities"][k])),
+    "categorical": (lambda r: r.binomial(2, 0.12 + 0.76 * HIGH), lambda p, k, x: np.log(p["probabilities"][k][x + np.array([0, 3, 6])])),
+    "multinomial": (
+        lambda r: r.multinomial(r.integers(10, 30, len(HIGH)), np.where(HIGH, [0.6, 0.3, 0.1], [0.2, 0.3, 0.5])),
+        lambda p, k, x: stats.multinomial.logpmf(x, x.sum(axis=1), p["probabilities"][k]),
+    ),
+    "poisson": (lambda r: r.poisson(1 + 6 * HIGH), lambda p, k, x: stats.poisson.logpmf(x, p["rates"][k])),
+    "negative_binomial": (
+        lambda r: r.poisson(r.gamma(3, (2 + 15 * HIGH) / 3)),
+        lambda p, k, x: stats.nbinom.logpmf(x, p["sizes"][k], p["sizes"][k] / (p["sizes"][k] + p["rates"][k])),
+    ),
+}
+
+
+@pytest.fixture(params=REGISTRY)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def family(name):
+    return Binomial(trials=10) if name == "binomial" else name
+
+
+@pytest.fixture
+def X(name):
+    return CASES[name][0](np.random.default_rng(0))
+
+
+@pytest.fixture(params=[Mixture, HMM])
+def kind(request):
+    return request.param
+
+
+def scipy_scores(name, parameters, X):
+    joint = [CASES[name][1](parameters, k, X).reshape(len(X), -1).sum(axis=1) + np.log(weight) for k, weight in enumerate(parameters["weights"])]
+    return special.logsumexp(joint, axis=0)
+
+
+@pytest.mark.parametrize("prior", [None, "auto"])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_the_public_laws(family, X, gaps, prior):
+    check_family(family, with_gaps(X, gaps), prior=prior)
+
+
+@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("elliptical", ["gaussian", "student"])
+def test_the_public_laws_under_each_structure(code, elliptical):
+    X = with_gaps(CASES[elliptical][0](np.random.default_rng(0)) * (1 + HIGH * [0, 1, 0.4]), 0.1)
+    check_family(elliptical, X, covariance_type=code, prior="auto" if elliptical == "student" else None)
+
+
+def test_the_density_is_scipys(name, family, X):
+    model = Mixture(2, family, random_state=0).fit(X)
+    np.testing.assert_allclose(model.score_samples(X), scipy_scores(name, model.parameters_, X), rtol=1e-9)
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(X).sum())
+
+
+def test_the_fit_is_a_stationary_point_of_scipys_likelihood(name, family, X):
+    fitted = Mixture(2, family, random_state=0).fit(X).parameters_
+    for key in set(fitted) - {"weights"}:
+        if name in ("categorical", "multinomial"):
+            direction = np.resize([1, -1, 0], fitted[key].shape) * fitted[key].min()
+        else:
+            direction = fitted[key] * np.array([1, 0.3]).reshape(2, *[1] * (fitted[key].ndim - 1))
+
+        def loss(step, key=key, direction=direction):
+            return -scipy_scores(name, fitted | {key: fitted[key] + step * direction}, X).sum()
+
+        assert optimize.minimize_scalar(loss, bounds=(-0.05, 0.05)).fun > loss(0) - 1e-3, key
+
+
+def test_a_blank_cell_is_integrated_out(name, family, X):
+    model, row = Mixture(2, family, random_state=0).fit(X), X[-1].astype(float)
+    if name == "multinomial":
+        shares = model.probabilities_[:, 1:] / model.probabilities_[:, 1:].sum(axis=1, keepdims=True)
+        total = model.weights_ @ stats.multinomial.pmf(row[1:], row[1:].sum(), shares)
+    else:
+        if X.dtype.kind == "i":
+            grid = np.arange({"bernoulli": 2, "categorical": 3, "binomial": 11}.get(name, 400))
+        else:
+            grid = np.sinh(np.linspace(-9, 9, 20_001)) if name in ("gaussian", "student") else np.geomspace(1e-9, 1e4, 20_001)
+        densities = np.exp(model.score_samples(np.c_[grid, np.tile(row[1:], (len(grid), 1))]))
+        total = densities.sum() if X.dtype.kind == "i" else np.trapezoid(densities, grid)
+    assert np.exp(model.score([[np.nan, *row[1:]]])) == pytest.approx(total, rel=1e-5)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.15])
+def test_the_default_fit_finds_the_clusters(kind, family, X, gaps):
+    X = with_gaps(X, gaps)
+    model = kind(2, family, random_state=0).fit(X)
+    assert model.converged_
+    assert never_falls(model.history_)
+    assert agreement(model.predict(X), STATES) > 0.9
+    assert "x0" in model.summary()
+
+
+def test_fixed_values_stay_fixed_and_do_not_count(kind, family, X):
+    free = kind(2, family, n_init=1, max_iter=1, random_state=0).fit(X)
+    for key in set(free.parameters_) - {"mixing"}:
+        model = kind(2, family, init=free.parameters_, fixed=[key], max_iter=12, **TEXTBOOK).fit(X)
+        assert (model.parameters_[key] == free.parameters_[key]).all()
+        assert model.n_parameters_ < free.n_parameters_
+        assert never_falls(model.history_)
+
+
+def test_samples_have_the_datas_means(kind, family, X):
+    drawn, _ = kind(2, family, n_init=2, random_state=0).fit(X).sample(40_000)
+    np.testing.assert_allclose(drawn.mean(axis=0), X.mean(axis=0), rtol=0.08)
+
+
+def test_saved_and_loaded_is_identical(kind, family, X, tmp_path):
+    model = kind(2, family, n_init=1, random_state=0, prior="auto").fit(X)
+    model.save(tmp_path / "model")
+    loaded = latentia.load(tmp_path / "model")
+    assert (loaded.predict_proba(X) == model.predict_proba(X)).all()
+    assert (loaded.sample(9)[0] == model.sample(9)[0]).all()
+    assert loaded.summary() == model.summary()
+    assert loaded.partial_fit(X).log_likelihood_ == model.partial_fit(X).log_likelihood_
+
+
+def test_any_thread_count_gives_the_same_bits(kind, family, X):
+    many = with_gaps(np.tile(X, (70, 1)), 0.05)
+    options = {"lengths": [600] * 70} if kind is HMM else {}
+    fits = [kind(2, family, n_init=1, max_iter=4, random_state=0, n_jobs=n_jobs).fit(many, **options) for n_jobs in (1, 2, 5)]
+    assert len({model.history_.tobytes() + model.predict_proba(many, **options).tobytes() for model in fits}) == 1
+
+
+@pytest.mark.parametrize("name", ["gaussian", "student", "lognormal", "gamma", "exponential"])
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_units_change_nothing(kind, name, X, factor):
+    plain, scaled = (kind(2, name, random_state=0).fit(data) for data in (X, X * factor))
+    assert (plain.predict(X) == scaled.predict(X * factor)).all()
+    assert scaled.log_likelihood_ == pytest.approx(plain.log_likelihood_ - X.size * np.log(factor), abs=2e-3)
