@@ -71,7 +71,9 @@ def test_a_users_model_reaches_the_optimum(options):
 
 def test_acceleration_saves_passes_and_both_stop_within_the_gap():
     start = {"weights": [0.3, 0.7], "rates": [1, 2.5]}
-    fast, plain = (Mixture(2, init=start, accelerate=own).fit(NOTICES, sample_weight="days") for own in (True, False))
+    fast, plain = (
+        Mixture(2, init=start, accelerate=own).fit(NOTICES, sample_weight="days") for own in (True, False)
+    )
     assert (fast.log_likelihood_, plain.log_likelihood_) == pytest.approx([-1989.94586] * 2, abs=1e-3)
     assert fast.n_passes_ * 15 < plain.n_passes_
 
@@ -120,7 +122,11 @@ def test_the_conformance_kit_passes_a_right_family_and_names_each_fault():
             return super().sample(parameters, components, rng) + 1
 
     check_family(Geometric(), WAITS)
-    for family, law in ((Biased(), "lowers the objective|comes to rest"), (Averaging(), "merged"), (Misdrawn(), "drawn")):
+    for family, law in (
+        (Biased(), "lowers the objective|comes to rest"),
+        (Averaging(), "merged"),
+        (Misdrawn(), "drawn"),
+    ):
         with pytest.raises(AssertionError, match=law):
             check_family(family, WAITS)
 
@@ -128,7 +134,11 @@ def test_the_conformance_kit_passes_a_right_family_and_names_each_fault():
 def test_generalized_em_ascends_to_the_maximum():
     x = np.random.default_rng(0).weibull(2.5, 300) * 7
     shape, _, scale = stats.weibull_min.fit(x, floc=0)
-    assert Mixture(1, Weibull()).fit(x[:, None]).parameters_ == {"weights": 1, "shapes": pytest.approx(shape, rel=1e-3), "scales": pytest.approx(scale, rel=1e-3)}
+    assert Mixture(1, Weibull()).fit(x[:, None]).parameters_ == {
+        "weights": 1,
+        "shapes": pytest.approx(shape, rel=1e-3),
+        "scales": pytest.approx(scale, rel=1e-3),
+    }
     model = Mixture(2, Weibull(), n_init=1, random_state=0).fit(np.r_[x, 8 * x[::2]][:, None])
     assert never_falls(model.history_)
     np.testing.assert_allclose(np.sort(model.scales_), [7, 56], rtol=0.1)
@@ -142,18 +152,27 @@ def test_a_family_that_is_not_marked_is_not_saved(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_bound_and_the_kl_term_add_up_to_the_likelihood():
-    x, start = table("faithful.csv")[["waiting"]], {"weights": [0.5, 0.5], "means": [60, 65], "covariances": [99, 99]}
+    x, start = (
+        table("faithful.csv")[["waiting"]],
+        {"weights": [0.5, 0.5], "means": [60, 65], "covariances": [99, 99]},
+    )
     walk = Mixture(2, init=start).stepper(x)
     for n_steps in range(1, 5):
         assert walk.e_step().kl == pytest.approx(0, abs=1e-9)
         q, bound = walk.q, walk.lower_bound
         walk.m_step()
         now = walk.parameters
-        joint = np.log(now["weights"]) + stats.norm.logpdf(x, now["means"].ravel(), np.sqrt(now["covariances"].ravel()))
+        joint = np.log(now["weights"]) + stats.norm.logpdf(
+            x, now["means"].ravel(), np.sqrt(now["covariances"].ravel())
+        )
         assert walk.q == pytest.approx((walk.responsibilities * joint).sum())
-        assert walk.kl == pytest.approx(special.rel_entr(walk.responsibilities, special.softmax(joint, axis=1)).sum())
+        assert walk.kl == pytest.approx(
+            special.rel_entr(walk.responsibilities, special.softmax(joint, axis=1)).sum()
+        )
         assert (walk.q > q, walk.lower_bound > bound, walk.kl > 0) == (True, True, True)
-        assert walk.lower_bound + walk.kl == pytest.approx(Mixture(2, init=start, max_iter=n_steps, **TEXTBOOK).fit(x).log_likelihood_)
+        assert walk.lower_bound + walk.kl == pytest.approx(
+            Mixture(2, init=start, max_iter=n_steps, **TEXTBOOK).fit(x).log_likelihood_
+        )
 
 
 def fit_many_blocks(seed=0):
@@ -172,7 +191,11 @@ def test_concurrent_and_forked_fits_agree_and_restore_blas():
 
 def test_ctrl_c_stops_a_fit(monkeypatch):
     steps = []
-    monkeypatch.setattr(Progress, "record", lambda *_: (steps.append(1), len(steps) == 3 and signal.raise_signal(signal.SIGINT)))
+    monkeypatch.setattr(
+        Progress,
+        "record",
+        lambda *_: (steps.append(1), len(steps) == 3 and signal.raise_signal(signal.SIGINT)),
+    )
     model = GaussianMixture(3, tol=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(blobs()[0])

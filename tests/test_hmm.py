@@ -19,7 +19,9 @@ KNOWN = {"startprob": [0.5, 0.3, 0.2], "transmat": STICKY, "means": [0, 2, 4], "
 def sequences(n_sequences=60, seed=0, n_columns=1):
     rng = np.random.default_rng(seed)
     lengths = rng.integers(20, 80, n_sequences)
-    states = np.concatenate([(rng.integers(3) + np.cumsum(rng.choice(3, size, p=STICKY[0]))) % 3 for size in lengths])
+    states = np.concatenate(
+        [(rng.integers(3) + np.cumsum(rng.choice(3, size, p=STICKY[0]))) % 3 for size in lengths]
+    )
     return rng.normal(2.0 * states[:, None], 1, (len(states), n_columns)), lengths, states
 
 
@@ -33,17 +35,36 @@ def known_model(**changes):
 @pytest.mark.parametrize("kind", ["full", "diag", "tied", "spherical", "poisson", "categorical"])
 def test_iterates_equal_hmmlearns(kind):
     rows = sequences(n_columns=2)[0]
-    init, options = {"startprob": KNOWN["startprob"], "transmat": 0.7 * np.eye(3) + 0.1}, {"n_components": 3, "n_iter": 5, "tol": -np.inf, "init_params": ""}
+    init, options = (
+        {"startprob": KNOWN["startprob"], "transmat": 0.7 * np.eye(3) + 0.1},
+        {"n_components": 3, "n_iter": 5, "tol": -np.inf, "init_params": ""},
+    )
     if kind == "poisson":
-        rows, theirs, init["rates"] = np.rint(np.abs(rows)).astype(int), hmm.PoissonHMM(**options), np.array([[1.0, 1], [2, 3], [5, 4]])
+        rows, theirs, init["rates"] = (
+            np.rint(np.abs(rows)).astype(int),
+            hmm.PoissonHMM(**options),
+            np.array([[1.0, 1], [2, 3], [5, 4]]),
+        )
         theirs.lambdas_, pair = init["rates"], ("rates_", "lambdas_")
     elif kind == "categorical":
-        rows, theirs, init["probabilities"] = np.digitize(X, [1, 3]), hmm.CategoricalHMM(**options), 0.4 * np.eye(3) + 0.2
+        rows, theirs, init["probabilities"] = (
+            np.digitize(X, [1, 3]),
+            hmm.CategoricalHMM(**options),
+            0.4 * np.eye(3) + 0.2,
+        )
         theirs.emissionprob_, pair = init["probabilities"], ("probabilities_", "emissionprob_")
     else:
         theirs, pair = hmm.GaussianHMM(covariance_type=kind, covars_prior=0, **options), ("means_", "means_")
-        init |= {"means": np.array([[0.5, 0], [2, 2.5], [3, 4]]), "covariances": np.eye(2) if kind in ("full", "tied") else 1}
-        theirs.means_, theirs.covars_ = init["means"], {"full": [np.eye(2)] * 3, "tied": np.eye(2), "diag": np.ones((3, 2)), "spherical": np.ones(3)}[kind]
+        init |= {
+            "means": np.array([[0.5, 0], [2, 2.5], [3, 4]]),
+            "covariances": np.eye(2) if kind in ("full", "tied") else 1,
+        }
+        theirs.means_, theirs.covars_ = (
+            init["means"],
+            {"full": [np.eye(2)] * 3, "tied": np.eye(2), "diag": np.ones((3, 2)), "spherical": np.ones(3)}[
+                kind
+            ],
+        )
     theirs.startprob_, theirs.transmat_ = init["startprob"], init["transmat"]
     family, structure = (kind, "full") if kind in ("poisson", "categorical") else ("gaussian", kind)
     ours = HMM(3, family, structure, init=init, max_iter=5, **TEXTBOOK).fit(rows, lengths=LENGTHS)
@@ -56,7 +77,9 @@ def test_iterates_equal_hmmlearns(kind):
 
 
 @pytest.mark.parametrize("values", [[0.1, 2.5, 1.7, 4.4, 3, 0], [0, 0.3, 104, 0.1, np.nan, 2]])
-@pytest.mark.parametrize("chain", [{}, {"startprob": [1, 0, 0], "transmat": [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]}])
+@pytest.mark.parametrize(
+    "chain", [{}, {"startprob": [1, 0, 0], "transmat": [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]}]
+)
 def test_answers_equal_enumerating_all_paths(values, chain):
     model, rows = known_model(**chain), np.array(values)[:, None]
     log_densities = np.nan_to_num(stats.norm.logpdf(rows.T, model.means_))
@@ -77,7 +100,9 @@ def test_the_earthquakes(n_states, best, n_parameters, seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_seed_reaches_the_optimum(seed):
     model = HMM(3, random_state=seed).fit(X, LENGTHS)
-    assert model.log_likelihood_ == pytest.approx(HMM(3, init=KNOWN).fit(X, lengths=LENGTHS).log_likelihood_, abs=1e-3)
+    assert model.log_likelihood_ == pytest.approx(
+        HMM(3, init=KNOWN).fit(X, lengths=LENGTHS).log_likelihood_, abs=1e-3
+    )
     assert never_falls(model.history_)
 
 
@@ -93,7 +118,9 @@ def test_the_number_of_states_is_chosen():
 
 @pytest.mark.parametrize("change", [lambda x: x * 1e-3, lambda x: x + 1.7e9])
 def test_units_and_offsets_give_the_same_path(change):
-    paths = [HMM(3, random_state=0).fit(rows, lengths=LENGTHS).predict(rows, LENGTHS) for rows in (X, change(X))]
+    paths = [
+        HMM(3, random_state=0).fit(rows, lengths=LENGTHS).predict(rows, LENGTHS) for rows in (X, change(X))
+    ]
     assert (paths[0] == paths[1]).all()
 
 
@@ -127,23 +154,45 @@ def test_one_blank_sensor_leaves_the_other():
 
 def long_frame():
     who, step = np.repeat(np.arange(60), LENGTHS), np.concatenate([np.arange(size) for size in LENGTHS])
-    return pd.DataFrame({"who": [f"user {i}" for i in who], "when": pd.Timestamp("2020") + pd.to_timedelta(step, "D"), "x": X[:, 0]})
+    return pd.DataFrame(
+        {
+            "who": [f"user {i}" for i in who],
+            "when": pd.Timestamp("2020") + pd.to_timedelta(step, "D"),
+            "x": X[:, 0],
+        }
+    )
 
 
-@pytest.mark.parametrize("arrange", [lambda f: f.sort_values("when"), lambda f: f.sample(frac=1, random_state=0), lambda f: f.iloc[::-1].astype({"when": str})])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda f: f.sort_values("when"),
+        lambda f: f.sample(frac=1, random_state=0),
+        lambda f: f.iloc[::-1].astype({"when": str}),
+    ],
+)
 def test_a_long_table_in_any_order(arrange):
     frame, expected = arrange(long_frame()), HMM(3, init=KNOWN).fit(X, lengths=LENGTHS)
     model = HMM(3, init=KNOWN, id="who", time="when").fit(frame)
     assert model.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=1e-3)
-    np.testing.assert_allclose(model.predict_proba(frame), expected.predict_proba(X, LENGTHS)[frame.index], atol=1e-3)
+    np.testing.assert_allclose(
+        model.predict_proba(frame), expected.predict_proba(X, LENGTHS)[frame.index], atol=1e-3
+    )
 
 
 def test_weights_equal_repeated_sequences():
     options, weights = {"init": KNOWN, "max_iter": 4} | TEXTBOOK, np.arange(60) % 3
-    parts = [part for part, weight in zip(np.split(X, LENGTHS.cumsum()[:-1]), weights, strict=True) for _ in range(weight)]
+    parts = [
+        part
+        for part, weight in zip(np.split(X, LENGTHS.cumsum()[:-1]), weights, strict=True)
+        for _ in range(weight)
+    ]
     repeated = HMM(3, **options).fit(np.vstack(parts), lengths=LENGTHS.repeat(weights))
     interleaved = long_frame().sort_values("when", kind="stable")
-    for model in (HMM(3, **options).fit(X, lengths=LENGTHS, sample_weight=weights), HMM(3, id="who", **options).fit(interleaved.drop(columns="when"), sample_weight=weights)):
+    for model in (
+        HMM(3, **options).fit(X, lengths=LENGTHS, sample_weight=weights),
+        HMM(3, id="who", **options).fit(interleaved.drop(columns="when"), sample_weight=weights),
+    ):
         np.testing.assert_allclose(model.transmat_, repeated.transmat_)
         assert model.log_likelihood_ == pytest.approx(repeated.log_likelihood_)
 
@@ -153,7 +202,9 @@ def test_structural_zeros_stay_and_the_search_still_runs(seed):
     rng = np.random.default_rng(0)
     left = np.arange(30) >= rng.geometric(0.06, (80, 1))
     visits = rng.poisson(np.where(left, 0.05, 3)).reshape(-1, 1)
-    model = HMM(2, init={"startprob": [1, 0], "transmat": [[0.9, 0.1], [0, 1]]}, random_state=seed).fit(visits, lengths=[30] * 80)
+    model = HMM(2, init={"startprob": [1, 0], "transmat": [[0.9, 0.1], [0, 1]]}, random_state=seed).fit(
+        visits, lengths=[30] * 80
+    )
     assert (model.transmat_[1, 0], model.startprob_[1], model.n_parameters_) == (0, 0, 3)
     assert (model.predict(visits, [30] * 80) == left.ravel()).mean() > 0.98
     assert model.dwell_times_.tolist() == [pytest.approx(1 / 0.06, rel=0.25), np.inf]
@@ -171,7 +222,9 @@ def test_live_filtering_and_forecasts():
         previous = model.filter([row], previous=previous)[-1]
         np.testing.assert_allclose(previous, expected)
     forecast = model.forecast(X[:12], 400)
-    np.testing.assert_allclose(forecast.states[0, 2], model.filter(np.r_[X[:12], np.full((3, 1), np.nan)])[-1])
+    np.testing.assert_allclose(
+        forecast.states[0, 2], model.filter(np.r_[X[:12], np.full((3, 1), np.nan)])[-1]
+    )
     np.testing.assert_allclose(forecast.states[0, -1], model.stationary_distribution_, atol=1e-9)
     assert forecast.means["x0"][0, -1] == pytest.approx(2)
 
@@ -215,7 +268,12 @@ def test_online_em_approaches_the_batch_optimum():
         ({}, X, [5, 5], "lengths sum to 10"),
         ({}, X, [0, len(X)], "each at least 1"),
         ({"family": "poisson"}, X, None, "outside the poisson family"),
-        ({"id": "who", "time": "when"}, long_frame().iloc[[0, 1, 2, 1]], None, "Rows 1 and 3 have the same 'when'"),
+        (
+            {"id": "who", "time": "when"},
+            long_frame().iloc[[0, 1, 2, 1]],
+            None,
+            "Rows 1 and 3 have the same 'when'",
+        ),
         ({"id": "who"}, long_frame().replace({"user 3": None}), None, "needs its id"),
         ({"init": {"transmat": [[1, 1], [0, 1]]}}, X, None, "sum to 1"),
     ],

@@ -22,15 +22,24 @@ def test_a_fill_is_the_conditional_mean():
     mean, covariance = imputer.mixture_.means_[0], imputer.mixture_.covariances_[0]
     for row, filled in zip(AIR.to_numpy(), imputer.transform(AIR).to_numpy(), strict=True):
         seen = ~np.isnan(row)
-        np.testing.assert_allclose(filled, mean + covariance[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], (row - mean)[seen]))
+        np.testing.assert_allclose(
+            filled,
+            mean + covariance[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], (row - mean)[seen]),
+        )
         assert (filled[seen] == row[seen]).all()
 
 
 @pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 @pytest.mark.parametrize("library", ["pandas", "nullable", "polars"])
 def test_types_and_observed_cells_are_kept(library):
-    frame = table("penguins.csv").astype({"island": "category", "bill_depth_mm": "float32"}).assign(tag=lambda f: "bird " + f.index.astype(str), same="x")
-    frame = frame.assign(big=(frame.body_mass_g > 4000).astype("boolean"), body_mass_g=frame.body_mass_g.astype("Int64")).set_axis(frame.index * 2)
+    frame = (
+        table("penguins.csv")
+        .astype({"island": "category", "bill_depth_mm": "float32"})
+        .assign(tag=lambda f: "bird " + f.index.astype(str), same="x")
+    )
+    frame = frame.assign(
+        big=(frame.body_mass_g > 4000).astype("boolean"), body_mass_g=frame.body_mass_g.astype("Int64")
+    ).set_axis(frame.index * 2)
     frame.iloc[[5, 200], [1, 9, 10]] = None
     given = {"pandas": frame, "nullable": frame.convert_dtypes(), "polars": pl.from_pandas(frame)}[library]
     imputer = Imputer(3, n_replicates=3, random_state=0).fit(given)
@@ -66,7 +75,9 @@ def test_pooled_intervals_for_a_mean_cover_95_percent():
     for seed in range(200):
         X = correlated(300, seed)
         X[X[:, 1] > 0, 0] = np.nan
-        columns = [own[:, 0] for own in Imputer(1, "gaussian", n_replicates=8, random_state=seed).fit(X).draw(X, 8)]
+        columns = [
+            own[:, 0] for own in Imputer(1, "gaussian", n_replicates=8, random_state=seed).fit(X).draw(X, 8)
+        ]
         found = pool(np.mean(columns, axis=1), np.var(columns, axis=1, ddof=1) / 300, complete_freedom=299)
         covered.append(found.low < 0 < found.high)
     assert 0.915 <= np.mean(covered) <= 0.985
@@ -76,13 +87,17 @@ def test_rubins_rules_by_hand():
     found = pool([1, 2, 3], [0.5, 0.5, 0.5])
     total = 0.5 + 4 / 3
     freedom = 2 * (1 + 0.5 / (4 / 3)) ** 2
-    assert (found.estimate, found.standard_error**2, found.degrees_of_freedom) == pytest.approx((2, total, freedom))
+    assert (found.estimate, found.standard_error**2, found.degrees_of_freedom) == pytest.approx(
+        (2, total, freedom)
+    )
     assert found.high == pytest.approx(2 + stats.t.ppf(0.975, freedom) * np.sqrt(total))
 
 
 @pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 def test_a_total_is_filled_from_its_parts_and_an_unseen_level_is_left():
-    frame = pd.DataFrame(correlated(100, 0)[:, :2], columns=["a", "b"]).assign(total=lambda f: f.a + f.b, kind=list("xyzz") * 25)
+    frame = pd.DataFrame(correlated(100, 0)[:, :2], columns=["a", "b"]).assign(
+        total=lambda f: f.a + f.b, kind=list("xyzz") * 25
+    )
     filled = Imputer(1, n_replicates=0).fit(frame).transform(frame[:1].assign(total=np.nan, kind="new"))
     assert (filled.total[0], filled.kind[0]) == (pytest.approx(frame.total[0]), "new")
 
@@ -90,4 +105,6 @@ def test_a_total_is_filled_from_its_parts_and_an_unseen_level_is_left():
 def test_saved_and_loaded_draws_the_same(tmp_path):
     imputer = Imputer(2, n_replicates=4, random_state=0).fit(AIR)
     imputer.save(tmp_path / "imputer")
-    pd.testing.assert_frame_equal(latentia.load(tmp_path / "imputer").draw(AIR, 2)[1], imputer.draw(AIR, 2)[1])
+    pd.testing.assert_frame_equal(
+        latentia.load(tmp_path / "imputer").draw(AIR, 2)[1], imputer.draw(AIR, 2)[1]
+    )

@@ -33,32 +33,54 @@ def test_exp_and_log_are_as_exact_as_they_claim():
 def test_the_fused_pass(n_rows, n_columns, n_components, weighted):
     values, program, features, coefficients, weights = oracle.problem(n_rows, n_columns, n_components)
     weights = weights if weighted else None
-    on_torch = torch_pass(torch.tensor(values), program, coefficients, weights if weights is None else torch.tensor(weights), None, [])[0]
+    on_torch = torch_pass(
+        torch.tensor(values),
+        program,
+        coefficients,
+        weights if weights is None else torch.tensor(weights),
+        None,
+        [],
+    )[0]
     for found in (softmax_pass(values, program, coefficients, weights, summing=True), on_torch):
         for ours, naive in zip(found, oracle.softmax_pass(features, coefficients, weights), strict=True):
             np.testing.assert_allclose(ours, naive, rtol=1e-10, atol=1e-11)
-    np.testing.assert_allclose(linear.log_densities(values, program, coefficients[0]), coefficients[0] @ features, atol=1e-11)
+    np.testing.assert_allclose(
+        linear.log_densities(values, program, coefficients[0]), coefficients[0] @ features, atol=1e-11
+    )
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("gaps", [0, 0.1, 0.6])
 def test_distances_and_scatter_with_missing_cells(diagonal, gaps):
     rng = np.random.default_rng(0)
-    X, means, roots = with_gaps(rng.normal(size=(700, 5)), gaps), rng.normal(size=(2, 5)), rng.normal(size=(2, 5, 9))
+    X, means, roots = (
+        with_gaps(rng.normal(size=(700, 5)), gaps),
+        rng.normal(size=(2, 5)),
+        rng.normal(size=(2, 5, 9)),
+    )
     covariances = roots @ roots.swapaxes(1, 2) * (np.eye(5) if diagonal else 1)
-    weights = rng.random((2, 700)) * np.array([[1], [0]]) + (np.arange(700) % 9 == 0)  # The second skips most rows.
-    ellipses = Ellipses(means[None], Precision.of((covariances.diagonal(axis1=1, axis2=2) if diagonal else covariances)[None]))
+    weights = rng.random((2, 700)) * np.array([[1], [0]]) + (
+        np.arange(700) % 9 == 0
+    )  # The second skips most rows.
+    ellipses = Ellipses(
+        means[None], Precision.of((covariances.diagonal(axis1=1, axis2=2) if diagonal else covariances)[None])
+    )
     rows = Arranged.of(X.T.copy())
     filled = ellipses.condition(rows)
     squared, log_determinants = ellipses.distances(rows, filled)
-    log_densities = rows.patterns.restore(-(squared + rows.by_row(log_determinants + rows.n_observed * np.log(2 * np.pi))) / 2)
-    first, second = ellipses.scatter(rows, filled, *[rows.patterns.arrange(weights)] * 2)
+    log_densities = rows.patterns.restore(
+        -(squared + rows.by_row(log_determinants + rows.n_observed * np.log(2 * np.pi))) / 2
+    )
+    arranged = rows.patterns.arrange(weights)
+    first, second = ellipses.scatter(rows, filled, arranged, rows.patterns.totals(arranged))
     for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
         sums, products = np.zeros(5), np.zeros((5, 5))
         for x, weight, found in zip(X, weights[k], log_densities[k], strict=True):
             seen = ~np.isnan(x)
             own = covariance[np.ix_(seen, seen)]
-            assert found == pytest.approx(stats.multivariate_normal.logpdf(x[seen], mean[seen], own) if seen.any() else 0, abs=1e-10)
+            assert found == pytest.approx(
+                stats.multivariate_normal.logpdf(x[seen], mean[seen], own) if seen.any() else 0, abs=1e-10
+            )
             slopes = covariance[:, seen] @ np.linalg.inv(own)
             deviation = slopes @ (x - mean)[seen]
             sums += weight * deviation
@@ -77,28 +99,46 @@ def test_chains_equal_enumerating_all_paths(n_states, n_steps, contrast, forbidd
     transitions /= transitions.sum(axis=1, keepdims=True)
     bounds, weights = np.array([0, n_steps, n_steps + 1, 2 * n_steps + 1]), [1, 2, 0.5]
     log_densities = rng.normal(size=(n_states, bounds[-1])) * contrast
-    found = smooth(log_densities[None], initial[None], transitions[None], bounds, np.repeat(weights, np.diff(bounds)))
-    totals, posteriors, pairs, paths = zip(*(oracle.enumerate_paths(part, initial, transitions) for part in np.split(log_densities, bounds[1:-1], axis=1)), strict=True)
+    found = smooth(
+        log_densities[None], initial[None], transitions[None], bounds, np.repeat(weights, np.diff(bounds))
+    )
+    totals, posteriors, pairs, paths = zip(
+        *(
+            oracle.enumerate_paths(part, initial, transitions)
+            for part in np.split(log_densities, bounds[1:-1], axis=1)
+        ),
+        strict=True,
+    )
     assert found.log_likelihood[0] == pytest.approx(np.dot(weights, totals), rel=1e-12)
-    np.testing.assert_allclose(found.posteriors[0], np.hstack([w * p for w, p in zip(weights, posteriors, strict=True)]), atol=1e-10)
+    np.testing.assert_allclose(
+        found.posteriors[0], np.hstack([w * p for w, p in zip(weights, posteriors, strict=True)]), atol=1e-10
+    )
     np.testing.assert_allclose(found.transitions[0], np.tensordot(weights, pairs, 1), atol=1e-10)
     assert (viterbi(log_densities, initial, transitions, bounds)[0] == np.concatenate(paths)).all()
     filtered, scores = filter_in_logs(log_densities, initial, transitions, bounds)
     np.testing.assert_allclose(np.add.reduceat(scores, bounds[:-1]), totals, rtol=1e-11)
-    np.testing.assert_allclose(np.exp(filtered[1]), oracle.enumerate_paths(log_densities[:, :2], initial, transitions)[1][:, 1], atol=1e-10)
+    np.testing.assert_allclose(
+        np.exp(filtered[1]),
+        oracle.enumerate_paths(log_densities[:, :2], initial, transitions)[1][:, 1],
+        atol=1e-10,
+    )
 
 
 def test_a_path_that_fades_slowly_and_then_wins_is_not_lost():
     log_densities = np.zeros((2, 900))
     log_densities[0, :300], log_densities[1, 300:] = -5, -5
-    found = smooth(log_densities[None], np.full((1, 2), 0.5), np.eye(2)[None], np.array([0, 900]), np.ones(900))
+    found = smooth(
+        log_densities[None], np.full((1, 2), 0.5), np.eye(2)[None], np.array([0, 900]), np.ones(900)
+    )
     assert found.log_likelihood[0] == pytest.approx(np.log(0.5) - 1500)
     np.testing.assert_allclose(found.posteriors[0, 0], 1)
 
 
 def test_the_gamma_shape_solves_its_equation():
     shapes = np.geomspace(1e-3, 1e5, 50)
-    np.testing.assert_allclose(solve_shape(np.log(shapes) - special.digamma(shapes), np.inf), shapes, rtol=1e-7)
+    np.testing.assert_allclose(
+        solve_shape(np.log(shapes) - special.digamma(shapes), np.inf), shapes, rtol=1e-7
+    )
 
 
 def test_a_floor_is_a_constrained_maximum():
@@ -109,12 +149,17 @@ def test_a_floor_is_a_constrained_maximum():
         return np.linalg.slogdet(covariance)[1] + np.trace(np.linalg.solve(covariance, sample[0, 0]))
 
     assert np.linalg.eigvalsh(raised - np.diag(floor)).min() > -1e-12
-    roots = np.linalg.cholesky(raised - np.diag(floor) + 1e-9 * np.eye(2)) + 0.05 * np.random.default_rng(0).normal(size=(300, 2, 2))
+    roots = np.linalg.cholesky(raised - np.diag(floor) + 1e-9 * np.eye(2)) + 0.05 * np.random.default_rng(
+        0
+    ).normal(size=(300, 2, 2))
     assert all(misfit(np.diag(floor) + root @ root.T) > misfit(raised) for root in roots)
 
 
 def test_zero_weight_is_an_exact_identity():
     rng = np.random.default_rng(0)
-    some, none = (Moments(np.full(2, weight), rng.normal(size=(2, 3)) * 1e8, rng.random((2, 3, 3))) for weight in (0.3, 0))
+    some, none = (
+        Moments(np.full(2, weight), rng.normal(size=(2, 3)) * 1e8, rng.random((2, 3, 3)))
+        for weight in (0.3, 0)
+    )
     for merged in (merge(some, none), merge(none, some)):
         assert all((a == b).all() for a, b in zip(vars(merged).values(), vars(some).values(), strict=True))

@@ -19,25 +19,52 @@ MIX = np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 1]])
 
 #: For each family: how to draw two clusters, and SciPy's log density of component k.
 CASES = {
-    "gaussian": (lambda r: r.normal(3 * HIGH) @ MIX, lambda p, k, x: stats.multivariate_normal.logpdf(x, p["means"][k], p["covariances"][k])),
+    "gaussian": (
+        lambda r: r.normal(3 * HIGH) @ MIX,
+        lambda p, k, x: stats.multivariate_normal.logpdf(x, p["means"][k], p["covariances"][k]),
+    ),
     "student": (
         lambda r: 4 * HIGH + r.normal(size=HIGH.shape) @ MIX / np.sqrt(r.gamma(2, 0.5, (len(HIGH), 1))),
-        lambda p, k, x: stats.multivariate_t.logpdf(x, p["means"][k], p["covariances"][k], p["degrees_of_freedom"][k]),
+        lambda p, k, x: stats.multivariate_t.logpdf(
+            x, p["means"][k], p["covariances"][k], p["degrees_of_freedom"][k]
+        ),
     ),
-    "lognormal": (lambda r: r.lognormal(2 * HIGH, 0.7), lambda p, k, x: stats.lognorm.logpdf(x, np.sqrt(p["covariances"][k]), scale=np.exp(p["means"][k]))),
-    "gamma": (lambda r: r.gamma(2 + 8 * HIGH, 3), lambda p, k, x: stats.gamma.logpdf(x, p["shapes"][k], scale=1 / p["rates"][k])),
-    "exponential": (lambda r: r.exponential(1 + 20 * HIGH), lambda p, k, x: stats.expon.logpdf(x, scale=1 / p["rates"][k])),
-    "bernoulli": (lambda r: r.binomial(1, 0.1 + 0.8 * HIGH), lambda p, k, x: stats.bernoulli.logpmf(x, p["probabilities"][k])),
-    "binomial": (lambda r: r.binomial(10, 0.2 + 0.5 * HIGH), lambda p, k, x: stats.binom.logpmf(x, 10, p["probabilities"][k])),
-    "categorical": (lambda r: r.binomial(2, 0.12 + 0.76 * HIGH), lambda p, k, x: np.log(p["probabilities"][k][x + np.array([0, 3, 6])])),
+    "lognormal": (
+        lambda r: r.lognormal(2 * HIGH, 0.7),
+        lambda p, k, x: stats.lognorm.logpdf(x, np.sqrt(p["covariances"][k]), scale=np.exp(p["means"][k])),
+    ),
+    "gamma": (
+        lambda r: r.gamma(2 + 8 * HIGH, 3),
+        lambda p, k, x: stats.gamma.logpdf(x, p["shapes"][k], scale=1 / p["rates"][k]),
+    ),
+    "exponential": (
+        lambda r: r.exponential(1 + 20 * HIGH),
+        lambda p, k, x: stats.expon.logpdf(x, scale=1 / p["rates"][k]),
+    ),
+    "bernoulli": (
+        lambda r: r.binomial(1, 0.1 + 0.8 * HIGH),
+        lambda p, k, x: stats.bernoulli.logpmf(x, p["probabilities"][k]),
+    ),
+    "binomial": (
+        lambda r: r.binomial(10, 0.2 + 0.5 * HIGH),
+        lambda p, k, x: stats.binom.logpmf(x, 10, p["probabilities"][k]),
+    ),
+    "categorical": (
+        lambda r: r.binomial(2, 0.12 + 0.76 * HIGH),
+        lambda p, k, x: np.log(p["probabilities"][k][x + np.array([0, 3, 6])]),
+    ),
     "multinomial": (
-        lambda r: r.multinomial(r.integers(10, 30, len(HIGH)), np.where(HIGH, [0.6, 0.3, 0.1], [0.2, 0.3, 0.5])),
+        lambda r: r.multinomial(
+            r.integers(10, 30, len(HIGH)), np.where(HIGH, [0.6, 0.3, 0.1], [0.2, 0.3, 0.5])
+        ),
         lambda p, k, x: stats.multinomial.logpmf(x, x.sum(axis=1), p["probabilities"][k]),
     ),
     "poisson": (lambda r: r.poisson(1 + 6 * HIGH), lambda p, k, x: stats.poisson.logpmf(x, p["rates"][k])),
     "negative_binomial": (
         lambda r: r.poisson(r.gamma(3, (2 + 15 * HIGH) / 3)),
-        lambda p, k, x: stats.nbinom.logpmf(x, p["sizes"][k], p["sizes"][k] / (p["sizes"][k] + p["rates"][k])),
+        lambda p, k, x: stats.nbinom.logpmf(
+            x, p["sizes"][k], p["sizes"][k] / (p["sizes"][k] + p["rates"][k])
+        ),
     ),
 }
 
@@ -63,7 +90,10 @@ def kind(request):
 
 
 def scipy_scores(name, parameters, X):
-    joint = [CASES[name][1](parameters, k, X).reshape(len(X), -1).sum(axis=1) + np.log(weight) for k, weight in enumerate(parameters["weights"])]
+    joint = [
+        CASES[name][1](parameters, k, X).reshape(len(X), -1).sum(axis=1) + np.log(weight)
+        for k, weight in enumerate(parameters["weights"])
+    ]
     return special.logsumexp(joint, axis=0)
 
 
@@ -109,7 +139,11 @@ def test_a_blank_cell_is_integrated_out(name, family, X):
         if X.dtype.kind == "i":
             grid = np.arange({"bernoulli": 2, "categorical": 3, "binomial": 11}.get(name, 400))
         else:
-            grid = np.sinh(np.linspace(-9, 9, 20_001)) if name in ("gaussian", "student") else np.geomspace(1e-9, 1e4, 20_001)
+            grid = (
+                np.sinh(np.linspace(-9, 9, 20_001))
+                if name in ("gaussian", "student")
+                else np.geomspace(1e-9, 1e4, 20_001)
+            )
         densities = np.exp(model.score_samples(np.c_[grid, np.tile(row[1:], (len(grid), 1))]))
         total = densities.sum() if X.dtype.kind == "i" else np.trapezoid(densities, grid)
     assert np.exp(model.score([[np.nan, *row[1:]]])) == pytest.approx(total, rel=1e-5)
@@ -152,8 +186,14 @@ def test_saved_and_loaded_is_identical(kind, family, X, tmp_path):
 def test_any_thread_count_gives_the_same_bits(kind, family, X):
     many = with_gaps(np.tile(X, (70, 1)), 0.05)
     options = {"lengths": [600] * 70} if kind is HMM else {}
-    fits = [kind(2, family, n_init=1, max_iter=4, random_state=0, n_jobs=n_jobs).fit(many, **options) for n_jobs in (1, 2, 5)]
-    assert len({model.history_.tobytes() + model.predict_proba(many, **options).tobytes() for model in fits}) == 1
+    fits = [
+        kind(2, family, n_init=1, max_iter=4, random_state=0, n_jobs=n_jobs).fit(many, **options)
+        for n_jobs in (1, 2, 5)
+    ]
+    assert (
+        len({model.history_.tobytes() + model.predict_proba(many, **options).tobytes() for model in fits})
+        == 1
+    )
 
 
 @pytest.mark.parametrize("name", ["gaussian", "student", "lognormal", "gamma", "exponential"])

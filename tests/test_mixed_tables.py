@@ -36,15 +36,30 @@ def segments():
 
 def test_types_are_inferred_and_shown_and_k_is_found(segments):
     frame, group = customers()
-    assert segments.families_ == {"spend": "gaussian", "visits": "poisson", "member": "bernoulli", "region": "categorical"}
+    assert segments.families_ == {
+        "spend": "gaussian",
+        "visits": "poisson",
+        "member": "bernoulli",
+        "region": "categorical",
+    }
     assert segments.n_components_ == 3
     assert agreement(segments.predict(frame), group) > 0.95
-    assert all(words in segments.summary() for words in ("low spend (19.", "member = yes", "region = NA", "poisson"))
+    assert all(
+        words in segments.summary() for words in ("low spend (19.", "member = yes", "region = NA", "poisson")
+    )
 
 
 @pytest.mark.parametrize(
     "convert",
-    [lambda f: f[f.columns[::-1]], lambda f: f.assign(more=1), pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes, lambda f: f.astype(object), lambda f: f.astype({"region": "category"})],
+    [
+        lambda f: f[f.columns[::-1]],
+        lambda f: f.assign(more=1),
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        pd.DataFrame.convert_dtypes,
+        lambda f: f.astype(object),
+        lambda f: f.astype({"region": "category"}),
+    ],
 )
 def test_any_frame_with_the_columns_gives_the_same_answer(segments, convert):
     frame, _ = customers()
@@ -54,7 +69,12 @@ def test_any_frame_with_the_columns_gives_the_same_answer(segments, convert):
 def test_polars_fits_and_samples_as_pandas_does(segments):
     model = Mixture(3, random_state=0).fit(pl.from_pandas(customers()[0]))
     assert model.log_likelihood_ == pytest.approx(segments.log_likelihood_, abs=1e-3)
-    assert model.sample(5)[0].schema == {"spend": pl.Float64, "visits": pl.Int64, "member": pl.String, "region": pl.String}
+    assert model.sample(5)[0].schema == {
+        "spend": pl.Float64,
+        "visits": pl.Int64,
+        "member": pl.String,
+        "region": pl.String,
+    }
 
 
 def test_a_missing_column_is_named(segments):
@@ -85,8 +105,15 @@ def test_the_inference_rule():
     assert list(model.left_out_) == ["row", "customer_id", "note", "when", "same", "nothing"]
     assert len(caught) == 6
     expected = dict.fromkeys(["grams", "wait", "day", "dollars", "skewed"], "gaussian")
-    assert model.families_ == expected | {"rating": "categorical", "calls": "poisson", "flag": "bernoulli", "rater": "bernoulli"}
-    assert Mixture(family={"skewed": "lognormal", "wait": None}).fit(frame[["skewed", "wait", "day"]]).families_ == {"skewed": "lognormal", "day": "gaussian"}
+    assert model.families_ == expected | {
+        "rating": "categorical",
+        "calls": "poisson",
+        "flag": "bernoulli",
+        "rater": "bernoulli",
+    }
+    assert Mixture(family={"skewed": "lognormal", "wait": None}).fit(
+        frame[["skewed", "wait", "day"]]
+    ).families_ == {"skewed": "lognormal", "day": "gaussian"}
 
 
 @pytest.mark.parametrize("spell", ["{:,.1f}".format, lambda x: f"{x:.1f}".replace(".", ",")])
@@ -99,7 +126,18 @@ def test_numbers_as_text_are_numbers(spell):
         Mixture().fit(frame)
 
 
-@pytest.mark.parametrize(("family", "bad"), [("bernoulli", 0.5), ("bernoulli", 2), ("poisson", -1), ("poisson", 1.5), ("gamma", 0), ("lognormal", -2), (Binomial(3), 4)])
+@pytest.mark.parametrize(
+    ("family", "bad"),
+    [
+        ("bernoulli", 0.5),
+        ("bernoulli", 2),
+        ("poisson", -1),
+        ("poisson", 1.5),
+        ("gamma", 0),
+        ("lognormal", -2),
+        (Binomial(3), 4),
+    ],
+)
 def test_values_outside_the_support_are_named(family, bad):
     with pytest.raises(ValueError, match=f"'x0', row 2: {bad} is outside"):
         Mixture(family=family).fit([[1], [1], [bad]])
@@ -108,7 +146,11 @@ def test_values_outside_the_support_are_named(family, bad):
 def test_two_coins():
     heads = table("two_coins.csv")[["heads"]]
     options = {"family": Binomial(trials=10), "init": {"probabilities": [0.6, 0.5]}, "fixed": "weights"}
-    np.testing.assert_allclose(Mixture(2, **options, **TEXTBOOK, max_iter=1).fit(heads).probabilities_.ravel(), [0.7130122354, 0.5813393083], atol=1e-9)
+    np.testing.assert_allclose(
+        Mixture(2, **options, **TEXTBOOK, max_iter=1).fit(heads).probabilities_.ravel(),
+        [0.7130122354, 0.5813393083],
+        atol=1e-9,
+    )
     model = Mixture(2, **options, tol=1e-15).fit(heads)
     np.testing.assert_allclose(model.probabilities_.ravel(), [0.7967890669, 0.5195831201], atol=1e-7)
     assert (model.log_likelihood_, model.n_parameters_) == pytest.approx((-9.79692429, 2))
@@ -122,7 +164,10 @@ def test_one_toss_a_row_is_not_identifiable():
 def test_parameter_counts():
     rng = np.random.default_rng(0)
     assert Mixture(2, "categorical", n_init=1).fit(rng.integers([2, 3, 6], size=(200, 3))).n_parameters_ == 17
-    assert Mixture(4, "gaussian", "diag", n_init=1, random_state=0).fit(rng.normal(size=(900, 3))).n_parameters_ == 27
+    assert (
+        Mixture(4, "gaussian", "diag", n_init=1, random_state=0).fit(rng.normal(size=(900, 3))).n_parameters_
+        == 27
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +178,12 @@ def test_parameter_counts():
         (table("carcinoma.csv"), {"n_components": 4}, -289.285849, 31),
         (NOTICES, {"n_components": 2}, -1989.945860, 3),
         (table("airquality.csv").iloc[:, :4], {"n_components": 1}, -2326.697383, 14),
-        (PENGUINS.drop(columns=["species", "year"]), {"n_components": 3, "covariance_type": "diag"}, -5724.807382, 35),
+        (
+            PENGUINS.drop(columns=["species", "year"]),
+            {"n_components": 3, "covariance_type": "diag"},
+            -5724.807382,
+            35,
+        ),
     ],
 )
 @pytest.mark.parametrize("seed", range(4))
@@ -149,12 +199,16 @@ def test_the_earthquake_mixtures(n_components):
     known = reference(f"earthquakes_poisson_mixture_k{n_components}")
     for seed in range(4):
         model = Mixture(n_components, "poisson", random_state=seed).fit(table("earthquakes.csv")[["count"]])
-        assert (model.log_likelihood_, model.n_parameters_) == pytest.approx((known["loglik"], known["n_free_parameters"]), abs=0.002)
+        assert (model.log_likelihood_, model.n_parameters_) == pytest.approx(
+            (known["loglik"], known["n_free_parameters"]), abs=0.002
+        )
 
 
 @needs_shared
 def test_digits_beat_the_stored_best():
-    model = Mixture(10, "bernoulli", random_state=0).fit(table("mnist_5k.csv.gz").iloc[:, :784].to_numpy() > 127)
+    model = Mixture(10, "bernoulli", random_state=0).fit(
+        table("mnist_5k.csv.gz").iloc[:, :784].to_numpy() > 127
+    )
     assert model.log_likelihood_ > reference("mnist_5k_bernoulli_k10")["loglik"]
     assert model.n_parameters_ == 7849
     assert np.isfinite(model.predict_proba(np.ones((1, 784)))).all()
@@ -164,7 +218,9 @@ def test_digits_beat_the_stored_best():
 def test_exposure_tells_the_inactive_from_the_new(family):
     rng = np.random.default_rng(0)
     days, rates = rng.integers(7, 366, 4000), rng.choice([0.0005, 0.02, 0.2], 4000, p=[0.25, 0.45, 0.3])
-    model = Mixture(3, {"events": family}, random_state=0).fit(pd.DataFrame({"days": days, "events": rng.poisson(rates * days)}))
+    model = Mixture(3, {"events": family}, random_state=0).fit(
+        pd.DataFrame({"days": days, "events": rng.poisson(rates * days)})
+    )
     np.testing.assert_allclose(model.weights_, [0.25, 0.45, 0.3], atol=0.04)
     np.testing.assert_allclose(model.rates_.ravel()[1:], [0.02, 0.2], rtol=0.06)
 
@@ -177,7 +233,9 @@ def test_trials_for_each_row():
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson", "multinomial"])
-@pytest.mark.parametrize("convert", [sparse.csr_array, sparse.coo_matrix, lambda X: X.astype(np.uint8), lambda X: X.astype(bool)])
+@pytest.mark.parametrize(
+    "convert", [sparse.csr_array, sparse.coo_matrix, lambda X: X.astype(np.uint8), lambda X: X.astype(bool)]
+)
 def test_compact_storage_gives_the_same_fit(family, convert):
     rng = np.random.default_rng(0)
     X = (rng.random((3000, 100)) < rng.beta(0.5, 3, (3, 100))[np.arange(3000) % 3]).astype(float)
@@ -195,7 +253,9 @@ def test_a_few_labels_name_the_components():
 
 def test_all_labels_give_each_groups_own_estimates():
     X, labels = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
-    np.testing.assert_allclose(GaussianMixture(2).fit(X, labels=labels).means_, [X[labels == k].mean(axis=0) for k in range(2)])
+    np.testing.assert_allclose(
+        GaussianMixture(2).fit(X, labels=labels).means_, [X[labels == k].mean(axis=0) for k in range(2)]
+    )
     with pytest.raises(ValueError, match="label 2"):
         GaussianMixture(2).fit(X, labels=labels * 2)
 
@@ -210,7 +270,9 @@ def test_all_labels_give_each_groups_own_estimates():
     ],
 )
 def test_map_is_the_posterior_mode(family, prior, name, mode):
-    assert Mixture(1, family, prior=prior).fit([[1], [1], [0], [1]]).parameters_[name][0, -1] == pytest.approx(mode)
+    assert Mixture(1, family, prior=prior).fit([[1], [1], [0], [1]]).parameters_[name][
+        0, -1
+    ] == pytest.approx(mode)
 
 
 def test_weights_blanks_labels_priors_and_fixed_values_together():

@@ -9,12 +9,19 @@ from scipy import sparse
 
 Value = TypeVar("Value")
 
+SMALLEST_BLOCK = 512
 _CACHE_CELLS = 2**17
 
 
 def block_bounds(n_rows: int, width: int) -> np.ndarray:
     """Where blocks begin and end, for `width` numbers a row. Threads play no part, so results repeat."""
-    n_blocks = -(-n_rows // min(max(_CACHE_CELLS // width, 512), 16_384))
+    # Each block costs a trip through Python, so long tables have larger ones, though still enough to share.
+    size = max(
+        min(_CACHE_CELLS // width, 16_384),
+        SMALLEST_BLOCK,
+        min(n_rows // 16, 4 * _CACHE_CELLS // width, 65_536),
+    )
+    n_blocks = -(-n_rows // size)
     if n_blocks > 1:
         n_blocks += n_blocks % 2  # An odd block would leave all threads but one idle.
     return np.arange(n_blocks + 1) * n_rows // max(n_blocks, 1)
@@ -106,6 +113,8 @@ class Block:
 
 def cut_points(n_rows: int, width: int, bounds: np.ndarray | None) -> list[int]:
     """`block_bounds`, moved so that no sequence is cut."""
+    if 0 < n_rows <= SMALLEST_BLOCK:
+        return [0, n_rows]
     if bounds is None:
         return block_bounds(n_rows, width).tolist()
     return np.unique(bounds[np.searchsorted(bounds, block_bounds(n_rows, 2 * width))]).tolist()

@@ -4,7 +4,9 @@ Inside the engine every leaf has a leading axis of runs, so that many starts cli
 one trip through Python.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,37 +14,62 @@ import numpy as np
 Tree = TypeVar("Tree")
 
 
+_LEAVES = (np.ndarray, float, int, np.generic)
+
+
 def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Apply `function` to the matching leaves of trees of one shape."""
-    if isinstance(tree, np.ndarray | float | int | np.generic):
+    if isinstance(tree, _LEAVES):
         return function(tree, *others)
-    return map_children(lambda *children: map_leaves(function, *children), tree, *others)
-
-
-def map_children(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    kind = type(tree)
-    if hasattr(kind, "__dataclass_fields__"):
-        return kind(*map(function, vars(tree).values(), *[vars(other).values() for other in others]))
-    if isinstance(tree, tuple | list):
-        children = map(function, tree, *others)
-        return kind(*children) if hasattr(kind, "_fields") else kind(children)
-    if isinstance(tree, dict):
-        return {key: function(child, *[other[key] for other in others]) for key, child in tree.items()}
-    if tree is None:
-        return None
-    raise TypeError(
-        f"Parameters and statistics hold arrays and numbers in dataclasses, tuples and dicts, not {kind.__name__}"
+    if others:
+        return map_children(partial(map_leaves, function), tree, *others)
+    return _rebuilt(
+        tree,
+        [
+            function(child) if type(child) is np.ndarray else map_leaves(function, child)
+            for child in _children(tree)
+        ],
     )
 
 
-def leaves(tree: Any) -> list[np.ndarray]:
-    found: list[np.ndarray] = []
-    map_leaves(lambda leaf: found.append(leaf) or leaf, tree)  # type: ignore[func-returns-value]
+def map_children(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    if isinstance(tree, dict):
+        others = tuple([other[key] for key in tree] for other in others)
+    return _rebuilt(tree, list(map(function, _children(tree), *map(_children, others))))
+
+
+def leaves(tree: Any) -> list[Any]:
+    if isinstance(tree, _LEAVES):
+        return [tree]
+    found = []
+    for child in _children(tree):
+        found += [child] if type(child) is np.ndarray else leaves(child)
     return found
 
 
+def _children(tree: Any) -> Iterable[Any]:
+    if isinstance(tree, (tuple, list)):
+        return tree
+    if hasattr(tree, "__dataclass_fields__"):
+        return vars(tree).values()
+    if tree is None or isinstance(tree, dict):
+        return tree.values() if tree else ()
+    raise TypeError(
+        f"Parameters and statistics hold arrays and numbers in dataclasses, tuples and dicts, not {type(tree).__name__}"
+    )
+
+
+def _rebuilt(like: Any, children: list[Any]) -> Any:
+    kind = type(like)
+    if kind is tuple or kind is list:
+        return kind(children)
+    if like is None or isinstance(like, dict):
+        return like and dict(zip(like, children, strict=True))
+    return kind(*children)
+
+
 def take(tree: Tree, runs: Any) -> Tree:
-    return map_leaves(lambda leaf: leaf[runs], tree)
+    return map_leaves(itemgetter(np.asarray(runs) if isinstance(runs, list) else runs), tree)
 
 
 def stack(trees: Sequence[Tree]) -> Tree:

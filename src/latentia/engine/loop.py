@@ -11,7 +11,7 @@ from latentia.core.trees import take
 from latentia.engine.progress import Progress
 from latentia.engine.state import Run, State, Stop
 from latentia.engine.steps import Secants, plain_step
-from latentia.engine.stopping import Stopping, is_cull, outrun
+from latentia.engine.stopping import Race, Stopping
 
 
 @stored
@@ -22,10 +22,7 @@ class Climb:
     state: State
     secants: Secants | None = None
     finished: list[Run] = field(default_factory=list)
-
-    @property
-    def n_active(self) -> int:
-        return len(self.state.objective)
+    n_active: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,8 @@ class Engine:
         """The same engine, content to come within `gap` of each optimum."""
         return replace(self, stopping=replace(self.stopping, gap=gap))
 
-    def climb(self, model: Model, data: Data, starts: Any, *, bar: float | None = None) -> list[Run]:
-        """Run EM from a batch of starting parameters, or on from a `State`. The best run comes first.
-
-        With a `bar` the runs race: those that cannot catch it, or the leader, are dropped.
-        """
+    def climb(self, model: Model, data: Data, starts: Any, race: Race | None = None) -> list[Run]:
+        """Run EM from a batch of starting parameters, or on from a `State`. The best run comes first."""
         with np.errstate(all="ignore"):  # A leap may land on nonsense, which the objective then rejects.
             climb = self.checkpoint.resume(self.progress) if self.checkpoint else None
             climb = climb or self._begin(model, data, starts)
@@ -52,7 +46,7 @@ class Engine:
                 self._step(model, data, climb)
                 self.progress.record(climb.n_active * data.n_rows, climb.state.objective)
                 stops = self.stopping.verdicts(model, data, previous, climb.state)
-                self._retire(model, climb, previous, stops, bar)
+                self._retire(model, climb, previous, stops, race)
                 if self.checkpoint:
                     self.checkpoint.update(climb, self.progress)
         return sorted(climb.finished, key=lambda run: run.rank, reverse=True)
@@ -61,7 +55,7 @@ class Engine:
         if not isinstance(starts, State):
             starts = State.begin(starts, *model.expect(starts, data))
             self.progress.record(len(starts.objective) * data.n_rows, starts.objective)
-        climb = Climb(starts)
+        climb = Climb(starts, n_active=len(starts.objective))
         stops = np.where(starts.n_steps >= self.stopping.max_iter, Stop.MAX_ITER.value, 0)
         stops[~np.isfinite(starts.objective)] = Stop.NOT_FINITE
         self._retire(model, climb, starts, stops, None)
@@ -79,18 +73,21 @@ class Engine:
                 climb.secants = Secants.begin(before, climb.state)
 
     def _retire(
-        self, model: Model, climb: Climb, previous: State, stops: np.ndarray, bar: float | None
+        self, model: Model, climb: Climb, previous: State, stops: np.ndarray, race: Race | None
     ) -> None:
         state = climb.state
-        culling = bar is not None and is_cull(state.trace.shape[1] - 1)
+        culling = race is not None and race.is_cull(state.trace.shape[1] - 1)
         if not culling and not stops.any():
             return
         penalty = model.penalty(state.parameters, state.statistics) + np.zeros(len(stops))
-        if bar is not None and culling:
-            bar = max([bar, *(run.objective - run.penalty for run in climb.finished if run.converged)])
-            stops[(stops == 0) & outrun(state, penalty, bar)] = Stop.OUTRUN
+        if race and culling:
+            finished = max(
+                (run.objective - run.penalty for run in climb.finished if run.converged), default=-np.inf
+            )
+            stops[(stops == 0) & race.outrun(state, penalty, finished)] = Stop.OUTRUN
         for run in np.flatnonzero(stops).tolist():
             end = previous if self.stopping.steps_back(stops[run], state, run) else state
             climb.finished.append(Run(end, run, int(stops[run]), float(penalty[run])))
-        if stops.any():
+        climb.n_active = int((stops == 0).sum())
+        if 0 < climb.n_active < len(stops):
             climb.state, climb.secants = take((state, climb.secants), np.flatnonzero(stops == 0))

@@ -1,6 +1,6 @@
 """The search for the best optimum: race varied starts, then large moves from the leader."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from latentia.core.protocols import Data, Model
 from latentia.core.trees import concatenate, leaves, take
 from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
-from latentia.engine.stopping import row_unit
+from latentia.engine.stopping import Race, row_unit
 
 RACE_GAP = 0.3  # Racers stop early. The winner is polished afterwards.
 _SAME_OPTIMUM = 0.03
@@ -21,6 +21,7 @@ class Effort:
     width: int  # Runs in one race.
     patience: int  # Races in a row that may find nothing better.
     max_races: int = 40
+    race: Race = field(default_factory=Race)
 
 
 def search(
@@ -29,7 +30,13 @@ def search(
     """Distinct optima, the best first. `leads` are starts that the caller has reason to try."""
     engine = replace(engine, checkpoint=None).within(RACE_GAP)
     same = _SAME_OPTIMUM * row_unit(data)
-    runs = _race(engine, model, data, [leads, model.initialize(data, rng, effort.width)], -np.inf)
+    runs = _race(
+        engine,
+        model,
+        data,
+        [leads, model.initialize(data, rng, effort.width) if effort.width else None],
+        effort.race,
+    )
     agreement = np.mean([run.score > runs[0].score - 10 * same for run in runs])
     patience = (
         min(effort.patience, 1) if agreement >= _CONSENSUS and not runs[0].collapsed else effort.patience
@@ -43,7 +50,9 @@ def search(
         moves = model.rearrange(runs[idle % len(runs)].parameters, data, rng, effort.width)
         n_fresh = effort.width if moves is None else effort.width // 2 * (idle > 0)
         fresh = model.initialize(data, rng, n_fresh) if n_fresh else None
-        found = _race(engine, model, data, [moves, fresh], leader.objective - leader.penalty)
+        found = _race(
+            engine, model, data, [moves, fresh], replace(effort.race, bar=leader.objective - leader.penalty)
+        )
         runs = _distinct(sorted(runs + found, key=lambda run: run.rank, reverse=True), same)
         if runs[0].rank > (leader.rank[0], leader.score + same):
             idle, patience = 0, effort.patience
@@ -59,10 +68,10 @@ def polish(engine: Engine, model: Model, data: Data, run: Run) -> Run:
     return engine.climb(model, data, take(run.batch, [run.index]))[0]
 
 
-def _race(engine: Engine, model: Model, data: Data, batches: list[Any], bar: float) -> list[Run]:
+def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:
     starts = concatenate([batch for batch in batches if batch is not None])
     engine.progress.record(len(leaves(starts)[0]) * data.n_rows)  # Making a start reads the rows too.
-    return engine.climb(model, data, starts, bar=bar)
+    return engine.climb(model, data, starts, race)
 
 
 def _distinct(runs: list[Run], same: float, most: int = 6) -> list[Run]:

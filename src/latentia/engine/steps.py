@@ -13,11 +13,11 @@ from latentia.core.protocols import Model
 from latentia.core.storage import stored
 from latentia.core.trees import choose, flatten, leaves, unflatten
 from latentia.engine.state import State
+from latentia.kernels import anderson
 
 _DEPTH = 5  # Secant pairs that a run remembers.
 _FIRST_REACH = 10.0  # How many EM steps long the first leap may be.
 _GROW, _SHRINK = 4.0, 1.25
-_LOWEST_SHARE = 0.2  # A leap leaves a non-negative statistic at least this share of its value.
 
 
 def plain_step(model: Model, data: Any, state: State) -> State:
@@ -88,8 +88,15 @@ class Secants:
 
     def step(self, model: Model, data: Any, state: State) -> State:
         """Take one safeguarded step, and remember what it showed."""
-        leap, wanted = self._leap(model.normalizes)
-        point = self.image + leap
+        memory = (self.image, self.residual, self.image_changes, self.residual_changes, self.inverse_size)
+        point, wanted, reach = (
+            np.empty_like(self.image),
+            np.empty_like(self.reach),
+            self.reach * ~self.resting,
+        )
+        anderson.extrapolate(
+            *memory, self.non_negative, reach, model.normalizes, point, wanted, np.empty((_DEPTH, _DEPTH + 1))
+        )
         try:
             parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
             objective, statistics = model.expect(parameters, data)
@@ -98,43 +105,12 @@ class Secants:
             if self.resting.all():
                 raise
             parameters, objective, statistics = state.parameters, state.objective * np.nan, state.statistics
-        image = flatten(statistics)
-        residual = (image - point) * self.inverse_size
-        image_change, residual_change = image - self.image, residual - self.residual
-        stretch = _length(image_change * self.inverse_size - residual_change) / _length(residual_change)
-        slowness = np.fmax(np.fmax(np.minimum(stretch, 1e6), 1), 0.8 * state.slowness)
-        advanced = _advance(state, parameters, statistics, objective, self.resting, slowness)
-
-        rejected = advanced.n_steps == state.n_steps
-        slot = state.trace.shape[1] % _DEPTH
-        self.image_changes[:, slot], self.residual_changes[:, slot] = image_change, residual_change
+        advanced = _advance(state, parameters, statistics, objective, self.resting, state.slowness.copy())
+        accepted = advanced.n_steps > state.n_steps
+        anderson.remember(
+            point, flatten(statistics), accepted, state.trace.shape[1] % _DEPTH, *memory, advanced.slowness
+        )
         grown = np.where(self.resting | (wanted < self.reach), self.reach, self.reach * _GROW)
-        self.reach = np.where(rejected, np.fmax(np.fmin(wanted, self.reach) / _SHRINK, 1), grown)
-        if rejected.any():
-            image[rejected], residual[rejected] = self.image[rejected], self.residual[rejected]
-            self.image_changes[rejected] = self.residual_changes[rejected] = 0
-        self.image, self.residual, self.resting = image, residual, rejected
+        self.reach = np.where(accepted, grown, np.fmax(np.fmin(wanted, self.reach) / _SHRINK, 1))
+        self.resting = ~accepted
         return advanced
-
-    def _leap(self, may_clip: bool) -> tuple[np.ndarray, np.ndarray]:
-        """How far to go beyond the EM step, and how many EM steps long that was before it was limited."""
-        changes = self.residual_changes
-        gram = changes @ changes.swapaxes(1, 2)
-        diagonal = gram.reshape(len(gram), -1)[:, :: _DEPTH + 1]
-        diagonal += 1e-9 * diagonal + 1e-100
-        mix = np.linalg.solve(gram, changes @ self.residual[:, :, None])
-        leap = -(mix.swapaxes(1, 2) @ self.image_changes)[:, 0]
-        unitless = leap * self.inverse_size
-        wanted = _length(unitless) / _length(self.residual)
-        share = np.where(self.resting, 0, np.fmin(self.reach / wanted, 1))
-        # Near a saddle the fixed point lies behind, and the way up is the opposite one.
-        share = np.where(np.vecdot(unitless + self.residual, self.residual) < 0, -share, share)
-        leap *= share[:, None]
-        lowest = np.where(self.non_negative & (self.image >= 0), (_LOWEST_SHARE - 1) * self.image, -np.inf)
-        if may_clip:
-            return np.maximum(leap, lowest), wanted
-        return leap * np.min(lowest / leap, axis=1, where=leap < lowest, initial=1, keepdims=True), wanted
-
-
-def _length(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(rows, rows))

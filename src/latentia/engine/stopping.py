@@ -12,9 +12,7 @@ DEFAULT_GAP = 1e-3
 _CAUTION = 30  # A slow direction can hide behind a fast one, so the estimate must be this far inside the gap.
 _REAL_FALL = 1e6  # Times `rounding`.
 
-_FIRST_CULL = 4
 _CULL_EVERY = 3
-_OPTIMISM = 30  # A run stays in the race if this many steps at its recent pace would catch the leader.
 _HALVING = 12
 
 
@@ -63,18 +61,27 @@ def row_unit(data: Data) -> float:
     return weight if data.is_sample else min(weight, 1.0)
 
 
-def is_cull(n_passes: int) -> bool:
-    return n_passes >= _FIRST_CULL and (n_passes - _FIRST_CULL) % _CULL_EVERY == 0
+@dataclass(frozen=True)
+class Race:
+    """When to drop runs that will not win."""
 
+    bar: float = -np.inf  # An objective below which the caller has no use for an optimum.
+    first_cull: int = 4
+    optimism: float = 30  # A run stays if this many steps at its recent pace would catch the leader.
 
-def outrun(state: State, penalty: np.ndarray, bar: float) -> np.ndarray:
-    """Which runs to drop from a race. `bar` is the best penalised objective of a finished run."""
-    standing = np.nan_to_num(state.objective - penalty, nan=-np.inf)
-    leader = max(standing.max(), bar)
-    # A thin component may yet grow, so only collapse counts against a run's hopes.
-    passing = penalty % COLLAPSE_PENALTY
-    hope = standing + passing - passing.min() + _OPTIMISM * np.abs(state.gains).max(axis=1)
-    dropped = hope < leader
-    if (state.trace.shape[1] - 1 - _FIRST_CULL) % _HALVING == 0 and state.trace.shape[1] > _HALVING:
-        dropped |= standing < np.median(standing[~dropped]) if (~dropped).sum() > 2 else False
-    return dropped
+    def is_cull(self, n_passes: int) -> bool:
+        return n_passes >= self.first_cull and (n_passes - self.first_cull) % _CULL_EVERY == 0
+
+    def outrun(self, state: State, penalty: np.ndarray, finished: float) -> np.ndarray:
+        """`finished` is the best penalised objective of a run that has converged."""
+        standing = np.fmax(state.objective - penalty, -np.inf)
+        # A thin component may yet grow, so only collapse counts against a run's hopes.
+        passing = penalty % COLLAPSE_PENALTY
+        pace = np.abs(state.gains[:, : self.first_cull - 1]).max(axis=1)
+        dropped = standing + passing - passing.min() + self.optimism * pace < max(
+            standing.max(), finished, self.bar
+        )
+        n_passes = state.trace.shape[1] - 1 - self.first_cull
+        if n_passes and n_passes % _HALVING == 0 and (~dropped).sum() > 2:
+            dropped |= standing < np.median(standing[~dropped])
+        return dropped

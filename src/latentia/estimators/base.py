@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from latentia.core.errors import FitWarning
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import Saveable
 from latentia.core.threads import serial_blas
@@ -19,6 +20,8 @@ from latentia.engine.progress import showing_progress
 from latentia.engine.state import Run, Stop
 from latentia.estimators.summary import Findings, Summary, plural
 
+_STEP_DECAY = 0.7
+
 
 class Estimator(Saveable, BaseEstimator, ABC):
     tol: float | None
@@ -26,6 +29,11 @@ class Estimator(Saveable, BaseEstimator, ABC):
     max_iter: int
     accelerate: bool
     verbose: int | None
+    forgetting: float
+
+    history_: np.ndarray
+    n_iter_: int
+    n_passes_: int
 
     @abstractmethod
     def _findings(self) -> Findings: ...
@@ -62,6 +70,18 @@ class Estimator(Saveable, BaseEstimator, ABC):
         stopping = settings.stopping_from(self.tol, self.param_tol, self.max_iter)
         with serial_blas(), showing_progress(self.verbose) as progress:
             yield Engine(stopping, bool(self.accelerate), progress)
+
+    def _online_step(self, batch_weight: float, total_weight: float) -> float:
+        """A batch's share in the running statistics: more than its share of the rows, since older ones are stale."""
+        forgetting = settings.number("forgetting", self.forgetting)
+        if forgetting >= 1:
+            raise InputError(f"forgetting must be below 1, not {forgetting}")
+        return max((batch_weight / total_weight) ** _STEP_DECAY, forgetting)
+
+    def _record_online_step(self, log_likelihood: float) -> None:
+        self.log_likelihood_, self.history_ = log_likelihood, np.append(self.history_[-999:], log_likelihood)
+        self.n_iter_, self.n_passes_ = self.n_iter_ + 1, self.n_passes_ + 2
+        self.converged_, self.stop_reason_ = False, "online"
 
     def _record(self, run: Run, notes: Sequence[str]) -> None:
         self.history_ = run.trace[1:]

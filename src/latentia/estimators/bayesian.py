@@ -36,6 +36,7 @@ class BayesianGaussianMixture(GaussianEstimator):
     """
 
     _title = "Variational Gaussian mixture"
+    _has_own_density = True
 
     weight_concentration_prior_type: str
     weight_concentration_prior: float | None

@@ -3,13 +3,14 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from latentia.core.block import Block
+from latentia.core.block import SMALLEST_BLOCK, Block
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.statistics import WeightedRows, merge, scale
@@ -35,7 +36,16 @@ from latentia.models.latent import LatentModel
 from latentia.models.partitions import NAMED_KINDS
 from latentia.sources.base import Dataset, Source
 
-_STEP_DECAY = 0.7  # A batch that is a share s of all rows so far has the weight s ** 0.7.
+
+@dataclass(frozen=True)
+class Reading:
+    snapshot: list[Any]
+    parameters: Any
+    derived: dict[Any, Any] = field(default_factory=dict)
+
+
+# Kept outside the estimators, so that predicting changes nothing in them.
+_READINGS: WeakKeyDictionary[LatentModel, Reading] = WeakKeyDictionary()
 
 
 class LatentEstimator(Estimator):
@@ -59,7 +69,6 @@ class LatentEstimator(Estimator):
     n_init: int | str
     random_state: Any
     warm_start: bool
-    forgetting: float
     n_jobs: int | None
     device: Any
     checkpoint: Any
@@ -97,7 +106,7 @@ class LatentEstimator(Estimator):
             fitter, partial(self._build, prepared), criterion, self._objective_is_likelihood(prepared)
         )
         if self.warm_start and self.__sklearn_is_fitted__():
-            candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_, True)]
+            candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_)]
         else:
             candidates = selector.choose(self._feasible(counts, prepared), self._structures(prepared))
         if fitter.engine.checkpoint:
@@ -292,19 +301,29 @@ class LatentEstimator(Estimator):
     def _publish(self, parameters: Any) -> None:
         self._template = map_leaves(lambda leaf: np.empty(0), parameters)
         self.n_components_ = self._model.n_components
-        for name, values in self._model.named(parameters).items():
+        self._parameter_names = list(named := self._model.named(parameters))
+        for name, values in named.items():
             setattr(self, attribute_name(name), np.array(values[0]))
 
     def _parameters(self) -> Any:
+        return self._reading().parameters
+
+    def _reading(self) -> Reading:
+        """The parameters as the attributes now have them. What was derived from them is kept until they change."""
         self._require_fit()
-        return self._model.renamed(
-            self._template, {name: values[None] for name, values in self._named().items()}
-        )
+        named = self._named()
+        snapshot = [(values.shape, values.tobytes()) for values in named.values()]
+        reading = _READINGS.get(self._model)
+        if reading is None or reading.snapshot != snapshot:
+            parameters = self._model.renamed(
+                self._template, {name: np.array(values[None]) for name, values in named.items()}
+            )
+            reading = _READINGS[self._model] = Reading(snapshot, parameters)
+        return reading
 
     def _named(self) -> dict[str, np.ndarray]:
         return {
-            name: np.asarray(getattr(self, attribute_name(name)), float)
-            for name in self._model.named(self._template)
+            name: np.asarray(getattr(self, attribute_name(name)), float) for name in self._parameter_names
         }
 
     @property
@@ -316,9 +335,6 @@ class LatentEstimator(Estimator):
     # Online EM
 
     def _partial_fit(self, source: Input) -> Self:
-        forgetting = settings.number("forgetting", self.forgetting)
-        if forgetting >= 1:
-            raise InputError(f"forgetting must be below 1, not {forgetting}")
         if not self.__sklearn_is_fitted__():
             return self._fit(source)
         if self._statistics is None:
@@ -328,7 +344,7 @@ class LatentEstimator(Estimator):
             if not batch.total_weight:
                 return self
             weight = self._total_weight + batch.total_weight
-            step = max((batch.total_weight / weight) ** _STEP_DECAY, forgetting)
+            step = self._online_step(batch.total_weight, weight)
             statistics = merge(
                 scale(self._statistics, (1 - step) * weight / self._total_weight),
                 scale(model.expect(parameters, batch)[1], step * weight / batch.total_weight),
@@ -339,9 +355,7 @@ class LatentEstimator(Estimator):
             raise InputError("This batch has no finite likelihood under the model, which is left as it was")
         self._statistics, self._counts, self._total_weight = statistics, statistics.counts[0], weight
         self._publish(parameters)
-        self.log_likelihood_, self.history_ = log_likelihood, np.append(self.history_[-999:], log_likelihood)
-        self.n_iter_, self.n_passes_ = self.n_iter_ + 1, self.n_passes_ + 2
-        self.converged_, self.stop_reason_ = False, "online"
+        self._record_online_step(log_likelihood)
         return self
 
     def _dataset(self, source: Input) -> Dataset:
@@ -388,8 +402,12 @@ class LatentEstimator(Estimator):
                 function(block)
             )
 
-        with serial_blas():
-            self._blocks(source).collect(store)
+        if source.in_memory and source.n_rows <= SMALLEST_BLOCK:
+            for make in self._cutter(source)(source.head):
+                store(make())  # A few rows should not wait for threads to be arranged.
+        else:
+            with serial_blas():
+                self._blocks(source).collect(store)
         return out
 
     def _total(self, source: Input, function: Callable[[Block], float]) -> tuple[float, float]:
@@ -468,9 +486,9 @@ class LatentEstimator(Estimator):
 
     def _column_grid(self) -> list[Grid]:
         groups: dict[tuple[str, str], list[str]] = {}
-        for field in self._schema.fields:
-            if field.name in self.families_:
-                groups.setdefault((str(field.family), field.reason), []).append(field.name)
+        for column in self._schema.fields:
+            if column.name in self.families_:
+                groups.setdefault((str(column.family), column.reason), []).append(column.name)
         rows = [
             [*key, ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)]
             for key, names in groups.items()

@@ -19,12 +19,15 @@ from latentia.models.emissions import Emissions, Plan
 from latentia.models.mixture import MixtureModel
 from latentia.models.weights import Proportions
 
+_MOST_PLANS = 8  # One for each pattern of columns with blanks.
+
 
 class MixtureEstimator(LatentEstimator):
     """The methods of `Mixture`, `GaussianMixture` and `BayesianGaussianMixture`."""
 
     _title = "Mixture"
     _dirichlet_parts = ("weights",)
+    _has_own_density = False  # Whether new rows are scored by other parameters than they are assigned by.
     _model: MixtureModel
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
@@ -117,23 +120,26 @@ class MixtureEstimator(LatentEstimator):
         return MixtureModel(emissions, n_components, weighting=weighting, **shared)
 
     def _planned(
-        self, function: Callable[[Plan, Block], Any], density: tuple[MixtureModel, Any] | None = None
+        self, function: Callable[[Plan, Block], Any], predictive: bool = False
     ) -> Callable[[Block], Any]:
-        parameters = self._parameters() if density is None else density[1]
-        model = self._model if density is None else density[0]
-        plans: dict[bytes, Plan] = {}
+        reading = self._reading()
+        model, parameters = (
+            self._density() if predictive and self._has_own_density else (self._model, reading.parameters)
+        )
 
         def apply(block: Block) -> Any:
             missing = block.missing_columns()
-            if (key := missing.tobytes()) not in plans:
-                plans[key] = model.plan(parameters, missing)
-            return function(plans[key], block)
+            key = (model is self._model, missing.tobytes())
+            if (plan := reading.derived.get(key)) is None:
+                if len(reading.derived) >= _MOST_PLANS:
+                    reading.derived.clear()
+                plan = reading.derived[key] = model.plan(parameters, missing)
+            return function(plan, block)
 
         return apply
 
     def _row_scores(self) -> Callable[[Block], np.ndarray]:
-        density = self._density()
-        return self._planned(density[0].row_scores, density)
+        return self._planned(self._model.row_scores, predictive=True)
 
     def _log_likelihood(self, source: Input) -> tuple[float, float]:
         scores = self._row_scores()

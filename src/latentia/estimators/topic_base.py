@@ -27,7 +27,6 @@ from latentia.inputs import text
 from latentia.inputs.corpus import Corpus, lengths, open_counts
 from latentia.models.topics import Inference, TopicCounts, TopicModel, Topics
 
-_STEP_DECAY = 0.7  # A batch that is a share s of all words so far has the weight s ** 0.7.
 _DOUBT = 10  # Words of no topic that a document is imagined to have, so that a tiny one is never typical.
 
 
@@ -43,7 +42,6 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     init: Any
     max_doc_update_iter: int
     mean_change_tol: float
-    forgetting: float
     tokenizer: Any
     stop_words: Any
     min_df: Any
@@ -151,9 +149,6 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One step of online EM. The first call is a whole `fit`, and fixes the vocabulary."""
-        forgetting = settings.number("forgetting", self.forgetting)
-        if forgetting >= 1:
-            raise InputError(f"forgetting must be below 1, not {forgetting}")
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         batch, model, parameters = (
@@ -164,7 +159,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         if not batch.total_weight:
             return self
         weight = self._total_weight + batch.total_weight
-        step = max((batch.total_weight / weight) ** _STEP_DECAY, forgetting)
+        step = self._online_step(batch.total_weight, weight)
         with serial_blas():
             found = model.expect(parameters, batch)[1]
         old, new = (
@@ -174,10 +169,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self._statistics, self._total_weight = merge(scale(old, 1 - step), scale(new, step)), weight
         self._publish(model.maximize(self._statistics, parameters))
         self._n_documents, self.empty_documents_ = self._n_documents + batch.n_rows, batch.empty
-        self.log_likelihood_ = self._log_likelihood(batch)
-        self.history_ = np.append(self.history_[-999:], self.log_likelihood_)
-        self.n_iter_, self.n_passes_ = self.n_iter_ + 1, self.n_passes_ + 2
-        self.converged_, self.stop_reason_ = False, "online"
+        self._record_online_step(self._log_likelihood(batch))
         return self
 
     def _publish(self, parameters: Topics) -> None:

@@ -12,6 +12,7 @@ from latentia.core.trees import concatenate, take
 from latentia.engine.loop import Engine
 from latentia.engine.search import Effort, polish, search
 from latentia.engine.state import Run, Stop
+from latentia.engine.stopping import Race
 from latentia.families import Gaussian
 from latentia.families.gaussian.algebra import diagonal
 from latentia.families.gaussian.prior import GaussianPrior
@@ -45,14 +46,14 @@ class Fitter:
     place: Callable[[Dataset], Dataset] | None = None  # Moves the full passes to a device.
     _samples: dict[int, Dataset] = field(default_factory=dict)
 
-    def fit(self, model: LatentModel, leads: Iterable[np.ndarray] = (), thorough: bool = True) -> Fit:
-        """`leads` are partitions of `self.sample(model)` that are worth starting from."""
+    def fit(self, model: LatentModel, leads: Iterable[np.ndarray] = (), effort: Effort | None = None) -> Fit:
+        """`leads` are partitions of `self.sample(model)` that are worth starting from. No `effort` means a full search."""
         if model.n_components > self.n_distinct:
             raise InputError(self._too_few_rows(model.n_components))
         model = replace(model, row_weight=self.row_weight)
         if self.protect and (reason := self._unsupported(model)):
-            return self._shrunk(model, reason, thorough)
-        return self._repaired(Fit(model, self._best_run(model, leads, thorough)), thorough)
+            return self._shrunk(model, reason, effort)
+        return self._repaired(Fit(model, self._best_run(model, leads, effort)), effort)
 
     @property
     def n_distinct(self) -> float:
@@ -87,7 +88,7 @@ class Fitter:
     def resume(self, model: LatentModel, parameters: Any) -> Fit:
         """One run from these parameters."""
         model = replace(model, row_weight=self.row_weight)
-        return self._repaired(Fit(model, self._climb(model, parameters)), False)
+        return self._repaired(Fit(model, self._climb(model, parameters)), Effort(width=4, patience=0))
 
     def given_start(self, model: LatentModel) -> Any:
         """The given values, completed from the rows that they suggest for each component."""
@@ -103,7 +104,7 @@ class Fitter:
             start = model.impose(model.start(sample, [parts], self.rng), model.given)
         return start
 
-    def _best_run(self, model: LatentModel, leads: Iterable[np.ndarray], thorough: bool) -> Run:
+    def _best_run(self, model: LatentModel, leads: Iterable[np.ndarray], effort: Effort | None) -> Run:
         if model.given:
             start = self.given_start(model)
             if _tells_components_apart(model) or self.n_init == 1:
@@ -122,14 +123,23 @@ class Fitter:
             return max(runs, key=lambda run: run.rank)
         leads = list(leads)
         return self._searched(
-            model, model.start(sample, leads, self.rng) if leads else None, self._effort(model, thorough)
+            model, model.start(sample, leads, self.rng) if leads else None, effort or self._full_effort(model)
         )
 
     def _searched(self, model: LatentModel, leads: Any, effort: Effort) -> Run:
         sample = self.sample(model)
         self.engine.progress.announce(f"K={model.n_components}: searching")
-        runs = search(
-            self.engine, replace(model, on_sample=sample.is_sample), sample, self.rng, effort, leads
+        runs = (
+            search(
+                self.engine,
+                replace(model, on_sample=True),
+                sample,
+                self.rng,
+                replace(effort, race=replace(effort.race, bar=-np.inf)),
+                leads,
+            )
+            if sample.is_sample
+            else search(self.engine, model, sample, self.rng, effort, leads)
         )
         self.engine.progress.announce(f"K={model.n_components}: polishing")
         if sample.is_sample or self.place:
@@ -142,20 +152,24 @@ class Fitter:
                 for run in runs[: _FINALISTS if effort.patience else 1]
                 if run.score > runs[0].score - doubt
             ]
-            return self._climb(model, concatenate(finalists), bar=-np.inf)
+            return self._climb(model, concatenate(finalists), effort.race)
+        if runs[0].objective < effort.race.bar:
+            return runs[0]
         best = polish(self.engine, model, sample, runs[0])
         for run in runs[1:]:
             if run.rank > best.rank:  # The leader degenerated on its way up.
                 best = max(best, polish(self.engine, model, sample, run), key=lambda run: run.rank)
         return best
 
-    def _climb(self, model: LatentModel, starts: Any, bar: float | None = None) -> Run:
-        best = self.engine.climb(model, self.placed_data, starts, bar=bar)[0]
-        return polish(self.engine, model, self.placed_data, best) if best.stop == Stop.OUTRUN else best
+    def _climb(self, model: LatentModel, starts: Any, race: Race | None = None) -> Run:
+        best = self.engine.climb(model, self.placed_data, starts, race)[0]
+        return (
+            polish(self.engine, model, self.placed_data, best)
+            if race and best.stop == Stop.OUTRUN and best.objective > race.bar
+            else best
+        )
 
-    def _effort(self, model: LatentModel, thorough: bool) -> Effort:
-        if not thorough:
-            return Effort(width=2, patience=0)
+    def _full_effort(self, model: LatentModel) -> Effort:
         sample = self.sample(model)
         work = (
             sample.n_rows
@@ -165,7 +179,7 @@ class Fitter:
         width = int(np.clip(_RACE_WORK / work, 8, 32))
         return Effort(width, patience=4 if work * width < 2 * _RACE_WORK else 2)
 
-    def _repaired(self, fit: Fit, thorough: bool) -> Fit:
+    def _repaired(self, fit: Fit, effort: Effort | None) -> Fit:
         model, run = fit.model, fit.run
         if run.stop == Stop.NOT_FINITE:
             raise InputError(
@@ -189,13 +203,11 @@ class Fitter:
             model.flaws(run.parameters, run.statistics)[0][0].reshape(model.n_components, -1).all(axis=1)
         )
         if starved.any() and self._is_scarce(model, 4):
-            return self._shrunk(model, "a component has too few rows for its covariance", thorough)
+            return self._shrunk(model, "a component has too few rows for its covariance", effort)
         if starved.any() and not starved.all() and not model.fixed and self.survey.largest_label < 0:
             smaller, parameters = model.select(run.parameters, np.flatnonzero(~starved))
             note = f"The data does not support {model.n_components} components: {starved.sum()} had too few rows, and went."
-            return self._repaired(
-                Fit(smaller, self._climb(smaller, parameters), (*fit.notes, note)), thorough
-            )
+            return self._repaired(Fit(smaller, self._climb(smaller, parameters), (*fit.notes, note)), effort)
         return fit
 
     def _unsupported(self, model: LatentModel) -> str | None:
@@ -220,7 +232,7 @@ class Fitter:
                 return True
         return False
 
-    def _shrunk(self, model: LatentModel, reason: str, thorough: bool) -> Fit:
+    def _shrunk(self, model: LatentModel, reason: str, effort: Effort | None) -> Fit:
         """Refit with a prior that draws each covariance toward the pooled variances, as hard as D rows would."""
         shrinking = _unshrunk(model)
         pooled = [
@@ -247,7 +259,7 @@ class Fitter:
             [pilot.responsibilities(guess.parameters, block)]
             if self.sample(model) is self.sample(pilot)
             else [],
-            thorough,
+            effort,
         )
         return replace(
             fit, notes=(f"The covariances are shrunk toward the pooled variances: {reason}.", *fit.notes)

@@ -11,9 +11,9 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.families import Family, Gaussian, Student
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Arranged, Ellipses
-from latentia.families import Family, Gaussian, Student
 from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset

@@ -18,6 +18,7 @@ from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import Layout
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
+from latentia.kernels.gaps import Patterns
 from latentia.sources.base import Dataset, Source
 
 MAX_CORRELATED_COLUMNS = 2_000
@@ -100,11 +101,16 @@ def without_rows(blocks: Source, rows: np.ndarray) -> Source:
 def _weighted_blocks(
     schema: Schema, groups: list[tuple[Family, Columns]], n_components: int, chunk: Chunk
 ) -> list[Callable[[], Block | None]]:
+    correlated = [columns.index for family, columns in groups if isinstance(family, Gaussian)]
+
     def weighted(make: Callable[[], Block]) -> Block | None:
         block = make()
-        return (
-            block if block.weights is None or block.bounds is not None else block.without(block.weights == 0)
-        )
+        if block.bounds is not None:
+            return block
+        if correlated and block.missing_columns()[correlated[0]].any():
+            # The order of independent rows is free, and grouping them now spares every pass from it.
+            block = block.take(Patterns.of(block.columns(correlated[0])).arrange(np.arange(block.n_rows)))
+        return block if block.weights is None else block.without(block.weights == 0)
 
     return [partial(weighted, make) for make in schema.cut(chunk, groups, n_components)]
 

@@ -6,13 +6,16 @@ get the full search.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from latentia.core.errors import InputError
 from latentia.core.statistics import merge
+from latentia.engine.search import Effort
 from latentia.engine.state import Stop
+from latentia.engine.stopping import Race
 from latentia.fitting.fitter import Fit, Fitter
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -22,11 +25,18 @@ MAX_COMPONENTS = 5_000
 _ALWAYS_TRIED = 9
 _PATIENCE = 3  # "auto" stops this many components past the best.
 _MOST_AUTOMATIC = 200
-_SCREENING_GAP = 10.0
+_FEW_CANDIDATES = 12
+_SCREENING_GAP = 30.0
 _CONTENTION = 12.0  # A short fit may be this far behind on the criterion and still win.
 _MOST_CONTENDERS = 6
 
 Key = tuple[int, str]
+
+
+class Stage(IntEnum):
+    SCREENED = 0  # A few steps from its neighbours' optima.
+    CHALLENGED = 1  # One race of many starts, against the leader.
+    FINAL = 2  # The full search.
 
 
 @dataclass(frozen=True)
@@ -36,9 +46,9 @@ class Candidate:
     log_likelihood: float
     n_parameters: int
     value: float  # Of the criterion.
-    is_final: bool
+    stage: Stage
 
-    @property
+    @cached_property
     def standing(self) -> tuple[float, float]:
         """Lower is better. A degenerate fit pays its penalty here too."""
         run = self.fit.run
@@ -66,23 +76,24 @@ class Selector:
     def choose(self, counts: Sequence[int] | None, structures: Sequence[str]) -> list[Candidate]:
         """All the candidates, the best first. `counts` of None goes on while the criterion improves."""
         if counts is not None and len(counts) == len(structures) == 1:
-            return [self.judged(self.fitter.fit(self.build(counts[0], structures[0])), structures[0], True)]
+            return [self.judged(self.fitter.fit(self.build(counts[0], structures[0])), structures[0])]
         exact = self.fitter.engine
         self.fitter.engine = exact.within(_SCREENING_GAP)
-        tried = counts or self._counts_while_improving()
-        for n_components in tried:
+        for n_components in counts or self._counts_while_improving():
             if n_components > self._most_components() and self.candidates:
                 break
             for structure in structures:
-                self._try((n_components, structure), final=False)
+                self._try((n_components, structure), Stage.SCREENED)
         self.fitter.engine = exact
-        self._settle(everyone=len(structures) == 1 and len(self.candidates) <= 12 and self._is_small)
+        if len(structures) == 1 and len(self.candidates) <= _FEW_CANDIDATES and self._is_small:
+            for key in list(self.candidates):
+                self._try(key, Stage.FINAL)
+        while contest := self._next_contest(Stage.FINAL if len(structures) == 1 else Stage.CHALLENGED):
+            self._try(*contest)
         return sorted(self.candidates.values(), key=lambda candidate: candidate.standing)
 
     def _counts_while_improving(self) -> Iterator[int]:
-        for n_components in count(max(self.fitter.survey.largest_label + 1, 1)):
-            if n_components > _MOST_AUTOMATIC:
-                return
+        for n_components in range(max(self.fitter.survey.largest_label + 1, 1), _MOST_AUTOMATIC + 1):
             if (
                 n_components > _ALWAYS_TRIED
                 and self.candidates
@@ -91,36 +102,60 @@ class Selector:
                 return
             yield n_components
 
-    def _settle(self, everyone: bool) -> None:
-        """Search fully whatever might still win."""
-        for _ in range(len(self.candidates) if everyone else 3 * _MOST_CONTENDERS):
-            ranking = sorted(self.candidates, key=lambda key: self.candidates[key].standing)
-            best = self.candidates[ranking[0]].standing[1]
-            waiting = [
-                key
-                for key in (ranking if everyone else ranking[:_MOST_CONTENDERS])
-                if not self.candidates[key].is_final and (everyone or self._might_win(key, ranking[0], best))
-            ]
-            if not waiting:
-                return
-            self._try(waiting[0], final=True)
-
-    def _might_win(self, key: Key, leader: Key, best: float) -> bool:
+    def _next_contest(self, stage: Stage) -> tuple[Key, Stage] | None:
+        """The leader gets the full search, and whatever might still beat it gets as far as `stage`."""
+        ranking = sorted(self.candidates, key=lambda key: self.candidates[key].standing)
+        leader = self.candidates[ranking[0]]
+        if leader.stage < Stage.FINAL:
+            return ranking[0], Stage.FINAL
         # One component fewer than the leader may be enough, if the short fit wasted one.
-        return self.candidates[key].value < best + _CONTENTION or key == (leader[0] - 1, leader[1])
+        close = [
+            key
+            for key in ranking[:_MOST_CONTENDERS]
+            if self.candidates[key].value < leader.value + _CONTENTION
+        ]
+        for key in [*close, (ranking[0][0] - 1, ranking[0][1])]:
+            if key in self.candidates and self.candidates[key].stage < stage:
+                return key, stage
+        return None
 
-    def _try(self, key: Key, final: bool) -> None:
-        model = self.build(*key)
-        fit = self.fitter.fit(model, self._leads(key, model, final), thorough=final)
-        candidate, earlier = self.judged(fit, key[1], final), self.candidates.get(key)
-        if earlier and earlier.standing < (candidate.standing[0], candidate.standing[1] - 0.01):
-            candidate = self.judged(
-                self.fitter.resume(earlier.fit.model, earlier.fit.run.parameters), key[1], True
+    def _try(self, key: Key, stage: Stage) -> None:
+        model, earlier = self.build(*key), self.candidates.get(key)
+        leads = list(self._leads(key, model, stage))
+        effort = None
+        if stage == Stage.CHALLENGED:
+            effort = Effort(width=16, patience=0, race=Race(self._bar(model, 0)))
+        elif stage == Stage.SCREENED:
+            bar = self._bar(model, _CONTENTION)
+            is_first = not any(other[0] == key[0] for other in self.candidates)
+            effort = Effort(
+                width=2 * (is_first or not leads),
+                patience=0,
+                race=Race(bar) if is_first else Race(bar, first_cull=2, optimism=8),
             )
-            candidate = replace(candidate, fit=replace(candidate.fit, notes=earlier.fit.notes))
+        candidate = self.judged(self.fitter.fit(model, leads, effort), key[1], stage)
+        if earlier and earlier.standing < (candidate.standing[0], candidate.standing[1] - 0.01):
+            resumed = self.fitter.resume(earlier.fit.model, earlier.fit.run.parameters)
+            candidate = self.judged(replace(resumed, notes=earlier.fit.notes), key[1], stage)
         self.candidates[key] = candidate
 
-    def _leads(self, key: Key, model: LatentModel, final: bool) -> Iterator[np.ndarray]:
+    def _bar(self, model: LatentModel, margin: float) -> float:
+        """The log-likelihood that would bring this model within `margin` of the leader."""
+        if (
+            not self.candidates
+            or not self.objective_is_likelihood
+            or not all(f.is_builtin for f in model.emissions.families)
+        ):
+            return -np.inf
+        leader = self.candidates[self._best()]
+        if leader.fit.run.penalty or leader.fit.notes:
+            return -np.inf
+        cost = information(
+            self.criterion, 0, model.n_parameters(leader.fit.run.parameters), self.fitter.data.total_weight
+        )
+        return (cost - leader.value - margin) / 2
+
+    def _leads(self, key: Key, model: LatentModel, stage: Stage) -> Iterator[np.ndarray]:
         """Partitions from the fits with as many components, one fewer, and one more."""
         if self.fitter.n_init != "auto":
             return
@@ -135,7 +170,7 @@ class Selector:
             ]
             return [fit for *_, fit in sorted(found, key=lambda entry: entry[:2])]
 
-        same = neighbours(n_components)
+        same, final = neighbours(n_components), stage > Stage.SCREENED
         for fit in same[: 8 if final else 2]:
             yield fit.model.responsibilities(fit.run.parameters, block)
         if final or not same:
@@ -145,7 +180,7 @@ class Selector:
             for fit in neighbours(n_components + 1)[:1]:
                 yield from fit.model.optimum(fit.run.parameters, block).reductions(2)
 
-    def judged(self, fit: Fit, structure: str, final: bool) -> Candidate:
+    def judged(self, fit: Fit, structure: str, stage: Stage = Stage.FINAL) -> Candidate:
         model, data = fit.model, self.fitter.data
         plain = self.objective_is_likelihood and not np.any(
             model.emissions.log_prior(fit.run.parameters.emissions)
@@ -154,7 +189,7 @@ class Selector:
         basis = total(model.best_joint, fit, data) if self.criterion == "icl" else log_likelihood
         self.fitter.engine.progress.record(data.n_rows * ((not plain) + (self.criterion == "icl")))
         n_parameters = model.n_parameters(fit.run.parameters)
-        if not final and fit.run.converged and self.fitter.engine.stopping.tol is None:
+        if stage == Stage.SCREENED and fit.run.converged and self.fitter.engine.stopping.tol is None:
             fit = replace(fit, run=replace(fit.run, stop=int(Stop.OUTRUN)))
         return Candidate(
             fit,
@@ -162,7 +197,7 @@ class Selector:
             log_likelihood,
             n_parameters,
             information(self.criterion, basis, n_parameters, data.total_weight),
-            final,
+            stage,
         )
 
     def _best(self) -> Key:

@@ -46,6 +46,8 @@ class Chunk:
             )
         if data.shape[1] > MAX_COLUMNS and not sparse.issparse(data):
             raise InputError(f"The table has {data.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+        if _is_small_float_frame(data):  # Taking its columns one by one would cost more than the prediction.
+            return cls(data, first_row, _cells=dict(enumerate(data.to_native().to_numpy().T)))
         return cls(data, first_row)
 
     @property
@@ -153,6 +155,11 @@ class Chunk:
             **{self.title(place): place for place in places},
             **dict(zip(self.names, places, strict=True)),
         }
+
+
+def _is_small_float_frame(data: Any) -> bool:
+    is_pandas = isinstance(data, nw.DataFrame) and data.implementation.is_pandas()
+    return is_pandas and len(data) < 10_000 and set(data.to_native().dtypes.to_numpy()) == {np.dtype(float)}
 
 
 def _tabular(X: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -47,6 +47,7 @@ class Schema:
         """A maker for each block of a chunk, so that threads share the copying and none need be kept."""
         places = self.places_in(chunk)
         read = self._reader(chunk, places)
+        narrowing = len(places) > 32 and chunk.n_rows * len(places) > _COMPACT_CELLS and self._is_whole
 
         def make(start: int, stop: int) -> Block:
             rows = slice(start, stop) if chunk.order is None else chunk.order[start:stop]
@@ -60,7 +61,7 @@ class Schema:
                 else chunk.first_row + chunk.order[start:stop],
             )
             self._validate(block, groups)
-            return block
+            return _narrowed(block) if narrowing else block
 
         width = max(1 if sparse.issparse(chunk.data) else len(places), n_components)
         return [partial(make, *span) for span in pairwise(cut_points(chunk.n_rows, width, chunk.bounds))]
@@ -186,6 +187,10 @@ class Schema:
         return [field.place for field in self.fields]
 
     @cached_property
+    def _is_whole(self) -> bool:
+        return all(field.levels or field.family in _WHOLE_FAMILIES for field in self.fields)
+
+    @cached_property
     def _is_coded(self) -> bool:
         return any(field.levels for field in self.fields)
 
@@ -204,6 +209,13 @@ def _working_type(dtype: np.dtype, compact: bool) -> type:
     if compact and dtype in (np.uint8, np.bool_):
         return np.uint8
     return np.float32 if compact and np.can_cast(dtype, np.float32) else np.float64
+
+
+def _narrowed(block: Block) -> Block:
+    """Wide tables of small whole numbers are read faster as bytes."""
+    if block.is_sparse or block.values.dtype == np.uint8 or not block.values.max() < 256:
+        return block
+    return replace(block, values=block.values.astype(np.uint8))
 
 
 def _summed(values: sparse.sparray) -> sparse.sparray:

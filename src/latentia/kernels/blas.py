@@ -1,7 +1,4 @@
-"""SciPy's BLAS and LAPACK, called from kernels on the first columns of row-major tiles.
-
-Numba's `np.dot` cannot add to its output, skip a triangle or take part of an array.
-"""
+"""SciPy's BLAS and LAPACK, called from kernels in place, without Numba's copies and exceptions."""
 
 from typing import Any
 
@@ -13,10 +10,10 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from latentia.kernels.jit import helper
 
-_PLAIN, _TRANSPOSED, _RIGHT, _UPPER = (ord(letter) for letter in "NTRU")
+_PLAIN, _TRANSPOSED, _UPPER = (ord(letter) for letter in "NTU")
 
 
-def _routine(name: str, library: str = "blas") -> Any:
+def _routine(name: str, library: str) -> Any:
     """A Fortran routine that takes a tuple of arrays, floats, and integers (sizes and letters)."""
     # Linking by name, not by address, keeps the kernels cacheable.
     symbol = f"latentia_{name}"
@@ -41,57 +38,11 @@ def _routine(name: str, library: str = "blas") -> Any:
     return call
 
 
-_dgemm, _dtrmm, _dsyrk = _routine("dgemm"), _routine("dtrmm"), _routine("dsyrk")
-_dpotrf, _dtrtri = _routine("dpotrf", "lapack"), _routine("dtrtri", "lapack")
-
-
-@helper
-def _pitch(tile: np.ndarray) -> int:
-    return tile.strides[0] // 8 if len(tile) > 1 else tile.shape[1]
-
-
-@helper
-def multiply(left: np.ndarray, tile: np.ndarray, out: np.ndarray, n: int) -> None:
-    """out[:, :n] = left @ tile[:, :n]"""
-    rows, inner = left.shape
-    _dgemm((_PLAIN, _PLAIN, n, rows, inner, 1.0, tile, _pitch(tile), left, inner, 0.0, out, _pitch(out)))
-
-
-@helper
-def add_inner_products(left: np.ndarray, right: np.ndarray, out: np.ndarray, n: int) -> None:
-    """out += left[:, :n] @ right[:, :n].T"""
-    rows, columns = out.shape
-    _dgemm(
-        (
-            _TRANSPOSED,
-            _PLAIN,
-            columns,
-            rows,
-            n,
-            1.0,
-            right,
-            _pitch(right),
-            left,
-            _pitch(left),
-            1.0,
-            out,
-            columns,
-        )
-    )
-
-
-@helper
-def multiply_by_triangle(lower: np.ndarray, tile: np.ndarray, n: int) -> None:
-    """tile[:, :n] = lower @ tile[:, :n]"""
-    size = len(lower)
-    _dtrmm((_RIGHT, _UPPER, _PLAIN, _PLAIN, n, size, 1.0, lower, size, tile, _pitch(tile)))
-
-
-@helper
-def add_gram_triangle(tile: np.ndarray, out: np.ndarray, n: int) -> None:
-    """The lower triangle of out += tile[:, :n] @ tile[:, :n].T"""
-    size = len(out)
-    _dsyrk((_UPPER, _TRANSPOSED, size, n, 1.0, tile, _pitch(tile), 1.0, out, size))
+_dgemm, _dpotrf, _dtrtri = (
+    _routine("dgemm", "blas"),
+    _routine("dpotrf", "lapack"),
+    _routine("dtrtri", "lapack"),
+)
 
 
 @helper

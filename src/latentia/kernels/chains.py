@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.kernels.blas import add_column_products
+from latentia.kernels.chain_step import FLOOR, LANES, propagate
 from latentia.kernels.elementary import exp, log
 from latentia.kernels.jit import helper, kernel
-from latentia.kernels.lanes import FLOOR, LANES, propagate
 from latentia.kernels.log_chains import smooth_in_logs
 from latentia.kernels.tiles import new_tile
 
 _LEAST_OVERLAP = 1e-100
+_SHARED_CACHE_CELLS = 1600  # Larger matrices would push each other out of the first cache.
 
 
 class Smoothed(NamedTuple):
@@ -35,7 +36,8 @@ def smooth(
     """For `log_densities` (R, K, rows) and sequences between `bounds`. A sequence's rows share one weight."""
     n_runs, n_states, n_rows = log_densities.shape
     width = -(-n_states // LANES) * LANES
-    matrices = np.zeros((n_runs, 2, n_states, width))
+    matrices = new_tile(n_runs * 2 * n_states, width).reshape(n_runs, 2, n_states, width)
+    matrices[..., n_states:] = 0
     matrices[:, 0, :, :n_states], matrices[:, 1, :, :n_states] = transitions, transitions.swapaxes(1, 2)
     posteriors, pairs = np.empty_like(log_densities), np.zeros((n_runs, width, width))
     totals, unsafe = np.zeros(n_runs), np.zeros((n_runs, len(bounds) - 1), bool)
@@ -135,10 +137,11 @@ def _emit(log_densities: np.ndarray, peaks: np.ndarray, scratch: np.ndarray, emi
         for t in range(n_rows):
             density = exp(log_densities[k, t] - peaks[t])
             scratch[k, t] = FLOOR if density < FLOOR else density
-    for start in range(0, n_rows, 64):
-        for k in range(emitted.shape[1]):
-            for t in range(np.uintp(start), np.uintp(min(start + 64, n_rows))):
-                emitted[t, k] = scratch[k, t] if k < n_states else 1.0
+    for t in range(n_rows):
+        for group in range(emitted.shape[1] // LANES):
+            for lane in range(LANES):
+                k = np.uintp(group * LANES + lane)
+                emitted[t, k] = scratch[min(k, np.uintp(n_states - 1)), t]
 
 
 @helper
@@ -161,20 +164,26 @@ def _recurse(
         ahead += forward[start, k]
         behind += backward[stop - 1, k]
     evidence[start] = ahead
+    together = matrix.size <= _SHARED_CACHE_CELLS
     for step in range(1, stop - start):
         ahead = propagate(matrix, emitted, forward, start + step - 1, start + step, 1 / ahead)
-        behind = propagate(transposed, emitted, backward, stop - step, stop - step - 1, 1 / behind)
         evidence[np.uintp(start + step)] = ahead
+        if together:
+            behind = propagate(transposed, emitted, backward, stop - step, stop - step - 1, 1 / behind)
+    for step in range(1, 0 if together else stop - start):
+        behind = propagate(transposed, emitted, backward, stop - step, stop - step - 1, 1 / behind)
 
 
 @helper
 def _combine(forward: np.ndarray, backward: np.ndarray, joint: np.ndarray, overlap: np.ndarray) -> None:
     """On entry `joint` holds the emissions by state. It leaves with forward * backward / emission."""
     n_states, n_rows = joint.shape
-    for start in range(0, n_rows, 64):
-        for k in range(n_states):
-            for t in range(np.uintp(start), np.uintp(min(start + 64, n_rows))):
-                joint[k, t] = forward[t, k] * backward[t, k] / joint[k, t]
+    for group in range(forward.shape[1] // LANES):
+        for t in range(n_rows):
+            for lane in range(LANES):
+                k = np.uintp(group * LANES + lane)
+                if k < n_states:
+                    joint[k, t] = forward[t, k] * backward[t, k] / joint[k, t]
     for t in range(n_rows):
         overlap[t] = 0.0
     for k in range(n_states):

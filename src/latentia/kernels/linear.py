@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from latentia.kernels.blas import add_inner_products, multiply
 from latentia.kernels.features import Program
 from latentia.kernels.jit import kernel
-from latentia.kernels.tiles import expand, new_tile, tile_width
+from latentia.kernels.products import add_inner_products, multiply
+from latentia.kernels.tiles import SPARE, copy, expand, new_tile, tile_width
 
 
 def log_densities(values: Any, program: Program, coefficients: np.ndarray) -> np.ndarray:
@@ -42,7 +42,8 @@ def _stays_sparse(values: Any, program: Program) -> bool:
 
 
 def _tile(program: Program, by_component: np.ndarray) -> np.ndarray:
-    return new_tile(len(program.lines), tile_width(len(program.lines) + len(by_component)))
+    height = len(program.lines) + len(by_component)
+    return new_tile(height, tile_width(height))
 
 
 @kernel
@@ -52,14 +53,18 @@ def _products(
     constants: np.ndarray,
     by_feature: np.ndarray,
     by_row: np.ndarray,
-    features: np.ndarray,
+    tile: np.ndarray,
     summing: bool,
 ) -> None:
-    width = features.shape[1]
+    width, features, staged = tile.shape[1] - SPARE, tile[: len(program)], tile[len(program) :]
     for start in range(0, values.shape[1], width):
         n = min(width, values.shape[1] - start)
         expand(values, start, n, program, constants, features)
         if summing:
-            add_inner_products(by_row[:, start:], features, by_feature, n)
+            for k in range(len(staged)):
+                copy(by_row[k, start:], staged[k], n)
+            add_inner_products(staged, features, by_feature, n, False)
         else:
-            multiply(by_feature, features, by_row[:, start:], n)
+            multiply(by_feature, features, staged, n, False)
+            for k in range(len(staged)):
+                copy(staged[k], by_row[k, start:], n)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from latentia.kernels import linear
-from latentia.kernels.blas import add_inner_products, multiply
 from latentia.kernels.elementary import log
 from latentia.kernels.features import CONSTANT, Program
 from latentia.kernels.jit import helper, kernel
-from latentia.kernels.tiles import expand, exponentiate, new_tile, tile_width
+from latentia.kernels.products import add_inner_products, multiply
+from latentia.kernels.tiles import SPARE, copy, expand, exponentiate, new_tile, tile_width
 
 _NO_VECTOR, _NO_MATRIX, _NO_LABELS = np.empty(0), np.empty((0, 0)), np.empty(0, np.int64)
 _CONSTANT_ONLY = Program.compile([CONSTANT], np.empty(0))
@@ -98,10 +98,10 @@ def _fused(
     height, n_features = coefficients.shape
     n_components = height // len(log_likelihood)
     features, logits, peak, total = tile[:n_features], tile[n_features:-2], tile[-2], tile[-1]
-    for start in range(0, values.shape[1], tile.shape[1]):
-        n = min(tile.shape[1], values.shape[1] - start)
+    for start in range(0, values.shape[1], tile.shape[1] - SPARE):
+        n = min(tile.shape[1] - SPARE, values.shape[1] - start)
         expand(values, start, n, program, constants, features)
-        multiply(coefficients, features, logits, n)
+        multiply(coefficients, features, logits, n, False)
         for k in range(len(shared)):
             more = shared[k, start:]
             for t in range(n):
@@ -114,7 +114,7 @@ def _fused(
             exponentiate(logits, first, last, n, peak, total)
             log_likelihood[run] += _score_rows(peak, total, row_weights[start:], n)
             if len(log_density):
-                _copy(peak, log_density[run, start:], n)
+                copy(peak, log_density[run, start:], n)
             for k in range(first, last):
                 for t in range(n):
                     logits[k, t] *= total[t]
@@ -125,9 +125,9 @@ def _fused(
                 square += logits[k, t] * own_weights[t]
             squares[k] += square
         for k in range(len(shared)):
-            _copy(logits[k], shared[k, start:], n)
+            copy(logits[k], shared[k, start:], n)
         if len(sums):
-            add_inner_products(logits, features, sums, n)
+            add_inner_products(logits, features, sums, n, False)
 
 
 @helper
@@ -152,9 +152,3 @@ def _argmax(logits: np.ndarray, n: int, peak: np.ndarray, labels: np.ndarray) ->
             higher = logits[k, t] > peak[t]
             labels[t] = k if higher else labels[t]
             peak[t] = logits[k, t] if higher else peak[t]
-
-
-@helper
-def _copy(source: np.ndarray, target: np.ndarray, n: int) -> None:
-    for t in range(n):
-        target[t] = source[t]

@@ -4,6 +4,7 @@ import numpy as np
 
 from latentia.kernels.elementary import exp, log
 from latentia.kernels.jit import helper
+from latentia.kernels.products import STEP
 
 # A feature program has one (operation, first, second) line and one (shift, scale) pair per feature.
 # Every operation on a column gives 0 for a missing cell.
@@ -14,12 +15,13 @@ EQUALS = 3  # x[first] == shift
 OBSERVED = 4  # x[first] is not missing
 PRODUCT = 5  # The product of the features on lines `first` and `second`.
 
-_TILE_CELLS = 48_000
+SPARE = 8
+_TILE_CELLS = 64_000
 
 
 def tile_width(height: int) -> int:
-    """An odd number of cache lines, so that a tile's rows do not compete for the same cache sets."""
-    return min(max(_TILE_CELLS // height // 16, 4), 17) * 16 + 8
+    """Whole steps, and a cache line more so that a tile's rows do not compete for the same cache sets."""
+    return min(max(_TILE_CELLS // height, 96), 256) // STEP * STEP + SPARE
 
 
 def new_tile(height: int, width: int) -> np.ndarray:
@@ -56,6 +58,12 @@ def expand(
             for t in range(n):
                 x = values[first, offset + np.uintp(t)]
                 features[f, t] = 1.0 if x == (shift if operation == EQUALS else x) else 0.0
+
+
+@helper
+def copy(source: np.ndarray, target: np.ndarray, n: int) -> None:
+    for t in range(n):
+        target[t] = source[t]
 
 
 @helper

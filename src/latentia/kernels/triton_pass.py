@@ -103,7 +103,7 @@ def _term(values, terms, rows, lines, n_rows, width):
     x = tl.load(values + column * n_rows + tl.minimum(rows, n_rows - 1)[:, None])
     scaled = (tl.where(operation == _LOG, tl.log(tl.maximum(x, 1e-37)), x) - high - low) * scale
     term = tl.where((operation == _VALUE) | (operation == _LOG), tl.where(x == x, scaled, 0.0), 1.0)
-    absent = ((operation == _EQUALS) & ~(x == high)) | ((operation == _OBSERVED) & ~(x == x))  # noqa: SIM201
+    absent = ((operation == _EQUALS) & ~(x == high)) | ((operation == _OBSERVED) & ~(x == x))
     return tl.where(absent, 0.0, term)
 
 

@@ -1,108 +1,100 @@
-"""Eight doubles as one value in a kernel, with `+`, `-` and `*`.
+"""Explicit vector instructions, for the few loops that Numba will not keep in registers by itself.
 
-A row of topics is short, and the loops that Numba would vectorise cost more to enter than to run.
+LLVM turns a vector of any width into whatever the processor has.
 """
 
-import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
 
-WIDTH = 8
-_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
-
-
-class _VectorType(types.Type):
-    pass
-
-
-_vector = _VectorType("EightDoubles")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+HAS_WIDE_REGISTERS = "+avx512f" in (
+    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+_FAST = ("contract", "reassoc", "nsz")
 
 
-def blank_rows(n_rows: int, n_columns: int, dtype: type = np.float64) -> np.ndarray:
-    """Zeros, padded to whole vectors, none of which straddles two cache lines."""
-    pitch = -(-n_columns // WIDTH) * WIDTH
-    room: np.ndarray = np.zeros(n_rows * pitch + 16, dtype)
-    skip = -room.ctypes.data % 64 // room.itemsize
-    return room[skip : skip + n_rows * pitch].reshape(n_rows, pitch)
+class Vectors:
+    """Writes instructions on vectors of `width` float64, for matrices whose rows are contiguous."""
 
+    def __init__(self, builder: Any, width: int) -> None:
+        self.builder, self.width, self.kind = builder, width, ir.VectorType(ir.DoubleType(), width)
 
-def padded(rows: np.ndarray) -> np.ndarray:
-    out = blank_rows(*rows.shape)
-    out[:, : rows.shape[1]] = rows
-    return out
+    def plus(self, index: Any, offset: int) -> Any:
+        return self.builder.add(index, index.type(offset))
 
+    def cell(self, matrix: Any, row: Any, column: Any) -> Any:
+        builder = self.builder
+        pitch = builder.ashr(builder.extract_value(matrix.strides, 0), row.type(3))
+        return builder.gep(matrix.data, [builder.add(builder.mul(row, pitch), column)])
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
-    array = context.make_array(kind)(context, builder, array)
-    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    cells = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
-    return builder.bitcast(builder.gep(array.data, [offset]), cells.as_pointer())
+    def load(self, matrix: Any, row: Any, column: Any) -> Any:
+        return self.builder.load(self._span(matrix, row, column), align=8)
 
+    def store(self, vector: Any, matrix: Any, row: Any, column: Any) -> None:
+        self.builder.store(vector, self._span(matrix, row, column), align=8)
 
-@intrinsic
-def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + WIDTH] of a C-ordered array of doubles or singles."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cells = builder.load(_address(context, builder, array, *values), align=4)
-        return builder.fpext(cells, _DOUBLES) if array.dtype == types.float32 else cells
-
-    return _vector(array, types.intp, types.intp), generate
-
-
-@intrinsic
-def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cells = values[3]
-        if array.dtype == types.float32:
-            cells = builder.fptrunc(cells, ir.VectorType(ir.FloatType(), WIDTH))
-        builder.store(cells, _address(context, builder, array, *values[:3]), align=4)
-
-    return types.none(array, types.intp, types.intp, _vector), generate
-
-
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(_DOUBLES(ir.Undefined), values[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
-
-    return _vector(types.float64), generate
-
-
-@intrinsic
-def add_up(_: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _DOUBLES])
-        function = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.vector.reduce.fadd.v{WIDTH}f64"
+    def spread(self, number: Any) -> Any:
+        first = self.builder.insert_element(self.kind(ir.Undefined), number, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(
+            first, first, ir.VectorType(ir.IntType(32), self.width)([0] * self.width)
         )
-        return builder.call(function, [ir.DoubleType()(-0.0), values[0]], fastmath=("reassoc",))
 
-    return types.float64(_vector), generate
+    def spread_cell(self, matrix: Any, row: Any, column: Any) -> Any:
+        return self.spread(self.builder.load(self.cell(matrix, row, column)))
+
+    def total(self, vector: Any) -> Any:
+        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), self.kind])
+        add_up = cgutils.get_or_insert_function(
+            self.builder.module, prototype, f"llvm.vector.reduce.fadd.v{self.width}f64"
+        )
+        return self.builder.call(add_up, [ir.DoubleType()(0.0), vector], fastmath=_FAST)
+
+    def outer_sums(
+        self,
+        count: Any,
+        shape: tuple[int, int],
+        factors: Callable[[Any], tuple[Sequence[Any], Sequence[Any]]],
+    ) -> list[list[Any]]:
+        """sums[i][j] of left[i] * right[j], where (left, right) = factors(step), over `count` steps."""
+        builder = self.builder
+        sums = [
+            [cgutils.alloca_once_value(builder, self.kind([0.0] * self.width)) for _ in range(shape[1])]
+            for _ in range(shape[0])
+        ]
+        with cgutils.for_range(builder, count) as loop:
+            lefts, rights = factors(loop.index)
+            for left, row in zip(lefts, sums, strict=True):
+                for right, total in zip(rights, row, strict=True):
+                    builder.store(
+                        builder.fadd(
+                            builder.load(total), builder.fmul(left, right, flags=_FAST), flags=_FAST
+                        ),
+                        total,
+                    )
+        return [[builder.load(total) for total in row] for row in sums]
+
+    def _span(self, matrix: Any, row: Any, column: Any) -> Any:
+        return self.builder.bitcast(self.cell(matrix, row, column), self.kind.as_pointer())
 
 
-def _define(operation: Any, instruction: str) -> None:
+def vectorized(width: int, write: Callable[..., Any], result: Any = types.void) -> Any:
+    """A function for kernels, of one tuple of arguments, whose code is `write(Vectors, *arguments)`."""
+
     @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
+    def call(_: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(*values, flags=("contract",))
+            pairs = zip(arguments, cgutils.unpack_tuple(builder, values[0]), strict=True)
+            own = [
+                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+                for kind, value in pairs
+            ]
+            return write(Vectors(builder, width), *own)
 
-        return _vector(_vector, _vector), generate
+        return result(arguments), generate
 
-    overload(operation, jit_options={"forceinline": True})(
-        lambda left, right: (lambda left, right: apply(left, right)) if left == right == _vector else None
-    )
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+    return call

@@ -139,13 +139,13 @@ class HiddenMarkovModel(LatentModel):
         return float(paths + np.sum(block.row_weights * self.emissions.log_base(block)))
 
     def n_parameters(self, parameters: ChainParameters) -> int:
-        chain = {
-            name: getattr(parameters, name)[0]
-            for name in ("startprob", "transmat", "mixing")
-            if name not in self.fixed
-        }
-        free = sum(int((np.count_nonzero(values, axis=-1) - 1).sum()) for values in chain.values())
-        return free + self.emissions.count_parameters(parameters.emissions, self.n_components * self.n_mix)
+        size = self.n_components
+        shapes = {"startprob": (size,), "transmat": (size, size), "mixing": (size, self.n_mix)}
+        allowed = [
+            self.given.get(name, np.ones(shape)) for name, shape in shapes.items() if name not in self.fixed
+        ]
+        free = sum(int((np.count_nonzero(values, axis=-1) - 1).sum()) for values in allowed)
+        return free + self.emissions.count_parameters(parameters.emissions, size * self.n_mix)
 
     def select(self, parameters: ChainParameters, components: np.ndarray) -> tuple[Self, ChainParameters]:
         chosen = self.reordered(parameters, components)

@@ -154,7 +154,7 @@ class LatentModel(Model):
         luck = thin * self.comfortable_rows * np.log(np.e + counts.sum(axis=1, keepdims=True) / per_row)
         if self.on_sample:  # As in AIC, each parameter flatters the fit by one row, and these rows are heavy.
             luck += self.n_parameters(take(parameters, [0])) / counts.shape[1]
-        return COLLAPSE_PENALTY * (starved | narrowed).sum(axis=1) + np.nan_to_num(np.vecdot(luck, per_row))
+        return COLLAPSE_PENALTY * (starved | narrowed).sum(axis=1) + np.fmax(np.vecdot(luck, per_row), 0)
 
     def standardize(self, parameters: Any) -> Any:
         return replace(parameters, emissions=self.emissions.standardize(parameters.emissions))

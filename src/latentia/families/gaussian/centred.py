@@ -11,24 +11,30 @@ from latentia.core.block import Block
 from latentia.core.statistics import Moments
 from latentia.families.gaussian.algebra import Precision
 from latentia.kernels import centred
+from latentia.kernels.gaps import Gaps, Patterns, condition, gap_covariance
 
 
 @dataclass(frozen=True)
 class Arranged:
     """A family's columns, with the rows grouped by their pattern of missing cells."""
 
-    patterns: centred.Patterns
+    patterns: Patterns
     values: np.ndarray  # (D, rows)
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Arranged":
-        patterns = centred.Patterns.of(values)
+        patterns = Patterns.of(values)
         return cls(patterns, patterns.arrange(values))
 
     @cached_property
     def n_observed(self) -> np.ndarray:
         """For each pattern."""
         return len(self.values) - np.diff(self.patterns.gap_bounds)
+
+    @property
+    def is_missing(self) -> np.ndarray:
+        """(D, patterns)"""
+        return np.isnan(self.values[:, self.patterns.row_bounds[:-1]])
 
     def by_row(self, by_pattern: np.ndarray) -> np.ndarray:
         if by_pattern.shape[-1] == 1:
@@ -51,30 +57,32 @@ class Ellipses:
     def inverses(self) -> np.ndarray:
         return self.factors.swapaxes(1, 2) @ self.factors
 
-    def condition(self, rows: Arranged) -> centred.Gaps:
+    def condition(self, rows: Arranged) -> Gaps:
         patterns = rows.patterns
         if len(patterns.gaps) and not self.is_diagonal:
-            return centred.condition(rows.values, patterns, self.means, self.inverses)
-        gaps = np.isnan(rows.values[:, patterns.row_bounds[:-1]])
+            return condition(rows.values, patterns, self.means, self.inverses)
         log_precisions = 2 * np.log(self.factors[:, 0]) if self.is_diagonal else np.zeros(self.means.shape)
-        return centred.Gaps(np.zeros((len(self.means), patterns.cell_bounds[-1])), log_precisions @ gaps)
+        return Gaps(np.zeros((len(self.means), patterns.cell_bounds[-1])), log_precisions @ rows.is_missing)
 
-    def distances(self, rows: Arranged, gaps: centred.Gaps) -> tuple[np.ndarray, np.ndarray]:
+    def distances(self, rows: Arranged, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
         """Of the observed cells: squared distances (M, rows), and each pattern's log determinant (M, P)."""
         squared = centred.distances(rows.values, rows.patterns, self.means, self.factors, gaps)
         return squared, self.log_determinants + gaps.log_determinants
 
     def scatter(
-        self, rows: Arranged, gaps: centred.Gaps, weights: np.ndarray, gap_weights: np.ndarray
+        self, rows: Arranged, gaps: Gaps, weights: np.ndarray, by_pattern: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Sums of deviations and their products, with the missing cells' conditional covariance added."""
+        """Sums of deviations and their products, with the missing cells' conditional covariance added.
+
+        That has the weights `by_pattern` (M, P), which are the sums of `weights` but for Student's t.
+        """
         first, second = centred.scatter(
-            rows.values, rows.patterns, self.means, gaps, weights, self.is_diagonal
+            rows.values, rows.patterns, self.means, gaps, weights, by_pattern.sum(axis=1), self.is_diagonal
         )
         if len(rows.patterns.gaps) and self.is_diagonal:
-            second += gap_weights @ np.isnan(rows.values).T / self.factors[:, 0] ** 2
+            second += by_pattern @ rows.is_missing.T / self.factors[:, 0] ** 2
         elif len(rows.patterns.gaps):
-            second += centred.gap_covariance(rows.patterns, self.inverses, gap_weights)
+            second += gap_covariance(rows.patterns, self.inverses, by_pattern)
         return first, second
 
     def complete(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -105,15 +113,16 @@ class AroundMeans:
 
         def statistics(weights: np.ndarray) -> Moments:
             arranged = rows.patterns.arrange(weights.reshape(log_density.shape))
-            return self.moments(weights.sum(axis=-1), *self.ellipses.scatter(rows, gaps, arranged, arranged))
+            totals = rows.patterns.totals(arranged)
+            return self.moments(totals.sum(axis=1), *self.ellipses.scatter(rows, gaps, arranged, totals))
 
         return rows.patterns.restore(log_density).reshape(*self.ellipses.shape, -1), statistics
 
-    def measure(self, block: Block) -> tuple[Arranged, centred.Gaps, np.ndarray, np.ndarray]:
+    def measure(self, block: Block) -> tuple[Arranged, Gaps, np.ndarray, np.ndarray]:
         """The rows by pattern, their fills, and what `Ellipses.distances` gives."""
         values = self.family.values(block)
         # The grouping is kept between passes, but not a second copy of the values.
-        patterns = block.remember(self.family.columns, lambda: centred.Patterns.of(values))
+        patterns = block.remember(self.family.columns, lambda: Patterns.of(values))
         rows = Arranged(patterns, patterns.arrange(values))
         gaps = self.ellipses.condition(rows)
         return rows, gaps, *self.ellipses.distances(rows, gaps)

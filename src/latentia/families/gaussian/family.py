@@ -136,6 +136,8 @@ class Gaussian(Family):
             return False
         covariances = parameters.covariances
         floor = np.where(self.resolution.coarse, 0, 1.001 * self._floor(covariances.shape[1]))
+        if self.is_coarse and self.ridge is None and covariances.shape[1] > 1:
+            return False
         # A coarse column may rest on its floor. Adding to its variance takes it out of the test.
         variances = algebra.diagonal(covariances)
         floor = (
@@ -253,7 +255,11 @@ class Gaussian(Family):
 
     def _floor(self, n_components: int) -> np.ndarray:
         """Half a step of the data's resolution, squared. One component cannot spike, and has none."""
-        floor = (self.resolution.step / 2) ** 2 * (n_components > 1)
+        return self._half_steps if n_components > 1 else 0 * self._half_steps
+
+    @cached_property
+    def _half_steps(self) -> np.ndarray:
+        floor = (self.resolution.step / 2) ** 2
         return np.full_like(floor, floor.mean()) if self.structure.shape == "I" else floor
 
     def _draw(

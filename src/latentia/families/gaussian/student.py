@@ -56,11 +56,13 @@ class Student(Gaussian):
                 trusted = (
                     weights * rows.by_row(2 * shape / freedom) / stretch
                 )  # Times the expected factor, u.
-                by_pattern = np.add.reduceat(weights, rows.patterns.row_bounds[:-1], axis=1)
+                by_pattern = rows.patterns.totals(weights)
                 log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
                     weights, log_density
                 )
-                moments = around.moments(trusted.sum(axis=1), *ellipses.scatter(rows, gaps, trusted, weights))
+                moments = around.moments(
+                    trusted.sum(axis=1), *ellipses.scatter(rows, gaps, trusted, by_pattern)
+                )
                 counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
                 return (
                     moments,
