@@ -46,6 +46,14 @@ class Engine:
                 self._step(model, data, climb)
                 self.progress.record(climb.n_active * data.n_rows, climb.state.objective)
                 stops = self.stopping.verdicts(model, data, previous, climb.state)
+                if climb.secants and self.stopping.tol is None and race is None:
+                    # A leap leaves small errors in the fast directions, which one last plain step removes.
+                    hasty = (
+                        (stops == Stop.TOL)
+                        & ~climb.state.plain
+                        & (climb.state.n_steps < self.stopping.max_iter)
+                    )
+                    stops[hasty], climb.secants.resting[hasty] = Stop.NOT_YET, True
                 self._retire(model, climb, previous, stops, race)
                 if self.checkpoint:
                     self.checkpoint.update(climb, self.progress)

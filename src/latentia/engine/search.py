@@ -13,6 +13,7 @@ from latentia.engine.stopping import Race, row_unit
 
 RACE_GAP = 0.3  # Racers stop early. The winner is polished afterwards.
 _SAME_OPTIMUM = 0.03
+_SAMPLE_SLACK = 4  # A sample's own noise is larger than either.
 _CONSENSUS = 0.5
 
 
@@ -28,8 +29,9 @@ def search(
     engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
 ) -> list[Run]:
     """Distinct optima, the best first. `leads` are starts that the caller has reason to try."""
-    engine = replace(engine, checkpoint=None).within(RACE_GAP)
-    same = _SAME_OPTIMUM * row_unit(data)
+    slack = _SAMPLE_SLACK if data.is_sample else 1
+    engine = replace(engine, checkpoint=None).within(max(RACE_GAP * slack, engine.stopping.gap))
+    same = _SAME_OPTIMUM * slack * row_unit(data)
     runs = _race(
         engine,
         model,
@@ -65,7 +67,13 @@ def polish(engine: Engine, model: Model, data: Data, run: Run) -> Run:
     """Carry one run on to the engine's own tolerance, on the same data, keeping its history."""
     if run.stop not in (Stop.TOL, Stop.OUTRUN) or (engine.stopping.tol is not None and run.converged):
         return run
-    return engine.climb(model, data, take(run.batch, [run.index]))[0]
+    # In a race the arithmetic may have been less exact, so the last point is judged again.
+    with np.errstate(all="ignore"):
+        objective, statistics = model.expect(run.parameters, data)
+    engine.progress.record(data.n_rows)
+    trace = np.r_[run.trace[:-1], objective][None]
+    state = replace(take(run.batch, [run.index]), objective=objective, statistics=statistics, trace=trace)
+    return engine.climb(model, data, state)[0]
 
 
 def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:

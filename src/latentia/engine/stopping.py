@@ -68,6 +68,7 @@ class Race:
     bar: float = -np.inf  # An objective below which the caller has no use for an optimum.
     first_cull: int = 4
     optimism: float = 30  # A run stays if this many steps at its recent pace would catch the leader.
+    last_cull: float = np.inf  # From this pass on, only the leader stays.
 
     def is_cull(self, n_passes: int) -> bool:
         return n_passes >= self.first_cull and (n_passes - self.first_cull) % _CULL_EVERY == 0
@@ -84,4 +85,4 @@ class Race:
         n_passes = state.trace.shape[1] - 1 - self.first_cull
         if n_passes and n_passes % _HALVING == 0 and (~dropped).sum() > 2:
             dropped |= standing < np.median(standing[~dropped])
-        return dropped
+        return dropped | ((standing < standing.max()) & (n_passes + self.first_cull >= self.last_cull))

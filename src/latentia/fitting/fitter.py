@@ -24,7 +24,7 @@ from latentia.models.partitions import one_hot
 from latentia.sources.base import Dataset
 
 _RACE_WORK = 6e6  # Multiply-adds in one step of a race, where more runs would only add time.
-_FINALISTS = 3
+_FINALISTS, _FINAL_CULL = 3, 10
 _BATCH_NUMBERS = 2**22
 
 
@@ -76,7 +76,7 @@ class Fitter:
         return self.place(self.data) if self.place else self.data
 
     def sample(self, model: LatentModel) -> Dataset:
-        size, rows = sample_size(model), self.survey.distinct_rows
+        size, rows = sample_size(model, self.survey.data.n_rows), self.survey.distinct_rows
         whole = self.survey.is_complete and rows.n_rows <= 3 * size
         key = 0 if whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
@@ -152,7 +152,7 @@ class Fitter:
                 for run in runs[: _FINALISTS if effort.patience else 1]
                 if run.score > runs[0].score - doubt
             ]
-            return self._climb(model, concatenate(finalists), effort.race)
+            return self._climb(model, concatenate(finalists), replace(effort.race, last_cull=_FINAL_CULL))
         if runs[0].objective < effort.race.bar:
             return runs[0]
         best = polish(self.engine, model, sample, runs[0])
@@ -177,6 +177,8 @@ class Fitter:
             * (10 + sum(_cost(family) for family in model.emissions.families))
         )
         width = int(np.clip(_RACE_WORK / work, 8, 32))
+        if sample.is_sample:  # A sample is too noisy to tell apart the fine optima that a wide race finds.
+            width = min(width, 4 * model.n_components + 4)
         return Effort(width, patience=4 if work * width < 2 * _RACE_WORK else 2)
 
     def _repaired(self, fit: Fit, effort: Effort | None) -> Fit:

@@ -16,7 +16,7 @@ _WORST = 100  # About this many of the worst fitted rows are all kept. Better fi
 _PILOT_STEPS = 3
 
 
-def sample_size(model: LatentModel) -> int:
+def sample_size(model: LatentModel, n_rows: int) -> int:
     """Enough rows for each component to be told from its neighbours, and few enough to race many starts."""
     per_component = max(60, 4 * max(family.rows_needed()[1] for family in model.emissions.families))
     n_columns = sum(len(family.columns.index) for family in model.emissions.families)
@@ -24,6 +24,7 @@ def sample_size(model: LatentModel) -> int:
         1200 if isinstance(model, MixtureModel) else 5000,
         model.n_components * per_component,
         min(8 * n_columns, 8000),
+        min(n_rows // 40, 4000),
     )
     return int(max(min(wanted, 2**22 // model.n_components), 8 * model.n_components))
 
@@ -32,7 +33,7 @@ def search_sample(
     survey: Survey, model: LatentModel, engine: Engine, rng: np.random.Generator, seek_small: bool
 ) -> Block:
     """`seek_small` spends a pass on making sure that small clusters are represented."""
-    pool, size = survey.pool, sample_size(model)
+    pool, size = survey.pool, sample_size(model, survey.data.n_rows)
     uniform = _reweighted(
         thinned(pool, min(size / pool.n_rows, 1), salt=int(rng.integers(2**32))), survey.data.total_weight
     )

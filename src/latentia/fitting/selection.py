@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.statistics import merge
 from latentia.engine.search import Effort
@@ -25,10 +26,11 @@ MAX_COMPONENTS = 5_000
 _ALWAYS_TRIED = 9
 _PATIENCE = 3  # "auto" stops this many components past the best.
 _MOST_AUTOMATIC = 200
+_KEPT_CELLS = 20_000
 _FEW_CANDIDATES = 12
 _SCREENING_GAP = 30.0
 _CONTENTION = 12.0  # A short fit may be this far behind on the criterion and still win.
-_MOST_CONTENDERS = 6
+_MOST_CONTENDERS = 10
 
 Key = tuple[int, str]
 
@@ -72,6 +74,9 @@ class Selector:
     criterion: str
     objective_is_likelihood: bool
     candidates: dict[Key, Candidate] = field(default_factory=dict)
+    growths: dict[int, tuple[Block, list[np.ndarray]]] = field(
+        default_factory=dict
+    )  # Shared by the structures.
 
     def choose(self, counts: Sequence[int] | None, structures: Sequence[str]) -> list[Candidate]:
         """All the candidates, the best first. `counts` of None goes on while the criterion improves."""
@@ -112,7 +117,7 @@ class Selector:
         close = [
             key
             for key in ranking[:_MOST_CONTENDERS]
-            if self.candidates[key].value < leader.value + _CONTENTION
+            if self.candidates[key].value < leader.value + 1.5 * _CONTENTION
         ]
         for key in [*close, (ranking[0][0] - 1, ranking[0][1])]:
             if key in self.candidates and self.candidates[key].stage < stage:
@@ -173,9 +178,20 @@ class Selector:
         same, final = neighbours(n_components), stage > Stage.SCREENED
         for fit in same[: 8 if final else 2]:
             yield fit.model.responsibilities(fit.run.parameters, block)
-        if final or not same:
-            for fit in neighbours(n_components - 1)[:1]:
-                yield from fit.model.optimum(fit.run.parameters, block).growths(6, rng)
+        is_stale = n_components not in self.growths or self.growths[n_components][0] is not block
+        if is_stale or stage == Stage.FINAL:
+            smaller = neighbours(n_components - 1)[:1]
+            self.growths[n_components] = (
+                block,
+                [
+                    part
+                    for fit in smaller
+                    for part in fit.model.optimum(fit.run.parameters, block).growths(6, rng)
+                ],
+            )
+        yield from self.growths[n_components][1][: 6 if final or not same else 3]
+        if block.n_rows * n_components > _KEPT_CELLS:
+            self.growths = {n_components: self.growths[n_components]}
         if final:
             for fit in neighbours(n_components + 1)[:1]:
                 yield from fit.model.optimum(fit.run.parameters, block).reductions(2)

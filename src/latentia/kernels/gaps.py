@@ -114,25 +114,24 @@ def _invert(
     size = len(gaps)
     for i in range(size):
         for j in range(size):
-            store((inverse, i * size + j, load((precisions, gaps[i] * n_columns + gaps[j]))))
+            store(inverse, i * size + j, 0, load(precisions, gaps[i] * n_columns + gaps[j], 0))
     for p in range(size):
-        pivot = load((inverse, p * size + p))
-        store((pivots, p, pivot))
-        store((inverse, p * size + p, spread((1.0,))))
-        scale = spread((1.0,)) / pivot
+        pivot = load(inverse, p * size + p, 0)
+        store(pivots, p, 0, pivot)
+        store(inverse, p * size + p, 0, spread(1.0))
+        scale = spread(1.0) / pivot
         for j in range(size):
-            store((inverse, p * size + j, load((inverse, p * size + j)) * scale))
+            store(inverse, p * size + j, 0, load(inverse, p * size + j, 0) * scale)
         for i in range(size):
             if i != p:
-                factor = load((inverse, i * size + p))
-                store((inverse, i * size + p, spread((0.0,))))
+                factor = load(inverse, i * size + p, 0)
+                store(inverse, i * size + p, 0, spread(0.0))
                 for j in range(size):
                     store(
-                        (
-                            inverse,
-                            i * size + j,
-                            load((inverse, i * size + j)) - factor * load((inverse, p * size + j)),
-                        )
+                        inverse,
+                        i * size + j,
+                        0,
+                        load(inverse, i * size + j, 0) - factor * load(inverse, p * size + j, 0),
                     )
 
 
@@ -183,23 +182,23 @@ def _fill_row_by_row(
     fills: np.ndarray,
     cells: int,
 ) -> None:
-    n_columns, size, n_rows, zero = len(means), len(gaps), rows[1] - rows[0], spread((0.0,))
+    n_columns, size, n_rows, zero = len(means), len(gaps), rows[1] - rows[0], spread(0.0)
     for t in range(n_rows):
         for j in range(n_columns):
             x = values[j, np.uintp(rows[0] + t)]
-            store((deviations, j, spread((x,)) - load((means, j))))
+            store(deviations, j, 0, spread(x) - load(means, j, 0))
         for gap in gaps:
-            store((deviations, gap, zero))
+            store(deviations, gap, 0, zero)
         for i in range(size):
             pull = zero
             for j in range(n_columns):
-                pull = pull + load((precisions, gaps[i] * n_columns + j)) * load((deviations, j))
-            store((pulls, i, pull))
+                pull = pull + load(precisions, gaps[i] * n_columns + j, 0) * load(deviations, j, 0)
+            store(pulls, i, 0, pull)
         for i in range(size):
             fill = zero
             for j in range(size):
-                fill = fill - load((inverse, i * size + j)) * load((pulls, j))
-            store((deviations, i, fill))
+                fill = fill - load(inverse, i * size + j, 0) * load(pulls, j, 0)
+            store(deviations, i, 0, fill)
             for lane in range(WIDTH):
                 fills[lane, cells + np.uintp(i * n_rows + t)] = deviations[i, lane]
 
@@ -220,12 +219,12 @@ def _fill_by_slopes(
     n_columns, size, n_rows = len(means), len(gaps), rows[1] - rows[0]
     for i in range(size):
         for j in range(n_columns):
-            slope = spread((0.0,))
+            slope = spread(0.0)
             for other in range(size):
-                slope = slope - load((inverse, i * size + other)) * load(
-                    (precisions, gaps[other] * n_columns + j)
+                slope = slope - load(inverse, i * size + other, 0) * load(
+                    precisions, gaps[other] * n_columns + j, 0
                 )
-            store((slopes, j, slope))
+            store(slopes, j, 0, slope)
         for lane in range(WIDTH):
             target = fills[lane, cells + np.uintp(i * n_rows) :]
             for t in range(n_rows):
@@ -248,9 +247,9 @@ def _gap_covariance(
 ) -> None:
     inverse = scratch[n_columns:]
     for pattern in range(len(weights)):
-        gaps, weight = all_gaps[gap_bounds[pattern] : gap_bounds[pattern + 1]], load((weights, pattern))
+        gaps, weight = all_gaps[gap_bounds[pattern] : gap_bounds[pattern + 1]], load(weights, pattern, 0)
         _invert(precisions, n_columns, gaps, inverse, scratch)
         for i in range(len(gaps)):
             for j in range(len(gaps)):
                 cell = gaps[i] * n_columns + gaps[j]
-                store((out, cell, load((out, cell)) + weight * load((inverse, i * len(gaps) + j))))
+                store(out, cell, 0, load(out, cell, 0) + weight * load(inverse, i * len(gaps) + j, 0))

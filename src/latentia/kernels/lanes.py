@@ -1,15 +1,22 @@
-"""Eight numbers that kernels add, multiply and divide as one, so that eight small problems go at once."""
+"""Eight doubles as one value in a kernel, with `+`, `-`, `*` and `/`.
+
+Rows of topics or components are short, and the loops that Numba would vectorise cost more to enter
+than to run.
+"""
 
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from latentia.kernels.jit import helper
 from latentia.kernels.vectors import Vectors, vectorized
 
 WIDTH = 8
+_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
 
 class _LanesType(types.Type):
@@ -21,31 +28,52 @@ register_model(_LanesType)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(ir.DoubleType(), WIDTH))
 )
 
-for _operator, _instruction in {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}.items():
-    type_callable(_operator)(lambda _: lambda first, second: _LANES if first == second == _LANES else None)
-    lower_builtin(_operator, _LANES, _LANES)(
-        lambda context, builder, signature, values, name=_instruction: getattr(builder, name)(
-            *values, flags=("contract",)
-        )
+
+def _define(operation: Any, instruction: str) -> None:
+    type_callable(operation)(lambda _: lambda first, second: _LANES if first == second == _LANES else None)
+    lower_builtin(operation, _LANES, _LANES)(
+        lambda _, builder, signature, values: getattr(builder, instruction)(*values, flags=("contract",))
     )
 
 
-def _load(v: Vectors, matrix: Any, row: Any) -> Any:
-    return v.load(matrix, row, row.type(0))
+for _pair in _INSTRUCTIONS.items():
+    _define(*_pair)
+
+_load, _store = vectorized(WIDTH, Vectors.load, _LANES), vectorized(WIDTH, Vectors.store)
+_spread, _total = vectorized(WIDTH, Vectors.spread, _LANES), vectorized(WIDTH, Vectors.total, types.float64)
 
 
-def _store(v: Vectors, matrix: Any, row: Any, lanes: Any) -> None:
-    v.store(lanes, matrix, row, row.type(0))
+@helper
+def load(matrix: np.ndarray, row: int, column: int) -> Any:
+    """matrix[row, column : column + WIDTH], of doubles or singles."""
+    return _load((matrix, np.intp(row), np.intp(column)))
 
 
-#: Each takes one tuple: load((matrix, row)), store((matrix, row, lanes)) and spread((number,)).
-load, store, spread = (
-    vectorized(WIDTH, _load, _LANES),
-    vectorized(WIDTH, _store),
-    vectorized(WIDTH, Vectors.spread, _LANES),
-)
+@helper
+def store(matrix: np.ndarray, row: int, column: int, lanes: Any) -> None:
+    _store((lanes, matrix, np.intp(row), np.intp(column)))
+
+
+@helper
+def spread(number: float) -> Any:
+    """The same number in every lane."""
+    return _spread((np.float64(number),))
+
+
+@helper
+def add_up(lanes: Any) -> float:
+    return _total((lanes,))
+
+
+def blank_rows(n_rows: int, n_columns: int, dtype: type = np.float64) -> np.ndarray:
+    """Zeros, padded to whole vectors, none of which straddles two cache lines."""
+    pitch = -(-n_columns // WIDTH) * WIDTH
+    room: np.ndarray = np.zeros(n_rows * pitch + 16, dtype)
+    skip = -room.ctypes.data % 64 // room.itemsize
+    return room[skip : skip + n_rows * pitch].reshape(n_rows, pitch)
+
+
+def padded(rows: np.ndarray) -> np.ndarray:
+    out = blank_rows(*rows.shape)
+    out[:, : rows.shape[1]] = rows
+    return out

@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.kernels.elementary import exp, log
 from latentia.kernels.jit import helper, kernel
-from latentia.kernels.vectors import WIDTH, add_up, load, spread, store
+from latentia.kernels.lanes import WIDTH, add_up, load, spread, store
 
 LEAST_LOG = -230.0  # Two factors this small still have a normal product.
 _STIRLING = math.log(2 * math.pi) / 2 - 8

@@ -19,7 +19,7 @@ _FAST = ("contract", "reassoc", "nsz")
 
 
 class Vectors:
-    """Writes instructions on vectors of `width` float64, for matrices whose rows are contiguous."""
+    """Writes instructions on vectors of `width` float64, for matrices in C order."""
 
     def __init__(self, builder: Any, width: int) -> None:
         self.builder, self.width, self.kind = builder, width, ir.VectorType(ir.DoubleType(), width)
@@ -29,14 +29,17 @@ class Vectors:
 
     def cell(self, matrix: Any, row: Any, column: Any) -> Any:
         builder = self.builder
-        pitch = builder.ashr(builder.extract_value(matrix.strides, 0), row.type(3))
+        pitch = builder.extract_value(matrix.shape, 1)
         return builder.gep(matrix.data, [builder.add(builder.mul(row, pitch), column)])
 
     def load(self, matrix: Any, row: Any, column: Any) -> Any:
-        return self.builder.load(self._span(matrix, row, column), align=8)
+        cells = self.builder.load(self._span(matrix, row, column), align=4)
+        return cells if cells.type == self.kind else self.builder.fpext(cells, self.kind)
 
     def store(self, vector: Any, matrix: Any, row: Any, column: Any) -> None:
-        self.builder.store(vector, self._span(matrix, row, column), align=8)
+        span = self._span(matrix, row, column)
+        cells = vector if span.type.pointee == self.kind else self.builder.fptrunc(vector, span.type.pointee)
+        self.builder.store(cells, span, align=4)
 
     def spread(self, number: Any) -> Any:
         first = self.builder.insert_element(self.kind(ir.Undefined), number, ir.IntType(32)(0))
@@ -79,7 +82,9 @@ class Vectors:
         return [[builder.load(total) for total in row] for row in sums]
 
     def _span(self, matrix: Any, row: Any, column: Any) -> Any:
-        return self.builder.bitcast(self.cell(matrix, row, column), self.kind.as_pointer())
+        return self.builder.bitcast(
+            self.cell(matrix, row, column), ir.VectorType(matrix.data.type.pointee, self.width).as_pointer()
+        )
 
 
 def vectorized(width: int, write: Callable[..., Any], result: Any = types.void) -> Any:
@@ -87,6 +92,8 @@ def vectorized(width: int, write: Callable[..., Any], result: Any = types.void) 
 
     @intrinsic
     def call(_: Any, arguments: Any) -> Any:
+        assert all(kind.layout == "C" for kind in arguments if isinstance(kind, types.Array))
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(arguments, cgutils.unpack_tuple(builder, values[0]), strict=True)
             own = [

@@ -121,8 +121,7 @@ class Optimum:
 
     def _shaken(self, rng: np.random.Generator) -> np.ndarray:
         """Deal some of the rows out at random."""
-        n_components, n_rows = self.shares.shape
-        rows = np.flatnonzero(rng.random(n_rows) < rng.uniform(0.1, 0.6))
+        rows = np.flatnonzero(rng.random(self.block.n_rows) < rng.uniform(0.1, 0.6))
         shares = self.shares.copy()
         shares[:, rows] = shares[:, rng.permutation(rows)]
         return shares

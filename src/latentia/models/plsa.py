@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latentia.inputs.corpus import Corpus
-from latentia.kernels.vectors import padded
+from latentia.kernels.lanes import padded
 from latentia.models.topics import Plan, TopicCounts, TopicModel, Topics
 
 FLOOR = 1e-10
