@@ -1,4 +1,4 @@
-"""Shapes, layouts and calls that have no target of their own. Each should be twice as fast as scikit-learn."""
+"""Shapes, layouts and calls with no target of their own. Each should be twice as fast as scikit-learn."""
 
 import numpy as np
 import pandas as pd

@@ -23,3 +23,4 @@ for panel, (title, picture) in zip(axes.flat, panels.items(), strict=True):
     panel.imshow(picture)
     panel.set(title=title, xticks=[], yticks=[])
 figure.savefig("segment_image.png")
+print("Regions found:", vision.segment(image).max() + 1)

@@ -9,7 +9,7 @@ from latentia.kernels.features import CONSTANT, Program, equals, logarithm, obse
 
 
 def problem(n_rows, n_columns, n_components, n_runs=2):
-    """Values with blanks, a program with every operation, its features computed plainly, coefficients, weights."""
+    """Values with blanks, a program with every operation, its plain features, coefficients, weights."""
     rng = np.random.default_rng(0)
     values = rng.integers(1, 5, (n_columns, n_rows)) + np.where(np.arange(n_columns) > 0, 0.25, 0)[:, None]
     values[rng.random(values.shape) < 0.1] = np.nan

@@ -381,3 +381,13 @@ def test_with_one_component_the_bound_is_the_evidence(covariance_type):
         for rows in (X[:-1], X)
     )
     assert after.history_[-1] - before.history_[-1] == pytest.approx(before.score(X[-1:]))
+
+
+def test_a_model_can_be_built_by_assigning_attributes():
+    model = GaussianMixture(2, covariance_type="spherical")
+    model.weights_, model.means_, model.covariances_ = (
+        np.array([0.4, 0.6]),
+        np.array([[85], [60]]),
+        np.array([25, 36]),
+    )
+    assert model.predict_proba([[70]])[0, 0] == pytest.approx(0.0344145666)

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 from support import agreement, blobs, clusters, never_falls
 
-from latentia import BayesianGaussianMixture, FitWarning, GaussianMixture
+from latentia import BayesianGaussianMixture, FitWarning, GaussianMixture, Mixture
 
 pytestmark = pytest.mark.filterwarnings("error::latentia.FitWarning")
 TYPES = ["full", "tied", "diag", "spherical"]
@@ -248,3 +248,66 @@ def test_a_start_far_from_all_data_is_reseeded():
             weights_init=[0.4, 0.3, 0.3],
         )
     assert agreement(model.predict(X), labels) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_acceleration_never_passes_under_the_floor(seed):
+    X, labels = blobs()
+    model = fit(np.c_[X, np.random.default_rng(seed).random(600) < 0.03], seed=seed)
+    assert model.converged_
+    assert model.covariances_[:, 2, 2].min() > 0.2499
+    assert agreement(model.predict(np.c_[X, np.arange(600) == 5]), labels) > 0.99
+
+
+@pytest.mark.parametrize("n_off_grid", [1, 20])
+def test_a_few_values_off_the_grid_bring_no_spikes(n_off_grid):
+    X = np.rint(np.random.default_rng(1).normal(3, 1, (1000, 1)))
+    X[:n_off_grid] += 0.5
+    assert fit(X, "auto").n_components_ == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_healthy_fit_beats_one_collapsed_on_zeros(seed):
+    X, labels = blobs()
+    wider = np.c_[X, np.maximum(0, np.random.default_rng(1).normal(size=600))]
+    assert agreement(fit(wider, seed=seed).predict(wider), labels) > 0.99
+
+
+@pytest.mark.parametrize("code", ["EEV", "VEV", "EVE", "VVE"])
+def test_oriented_structures_bear_far_different_units(code):
+    X, labels = blobs()
+    wider = np.c_[X, np.random.default_rng(3).normal(size=(600, 3)) + 0.3 * X[:, :1]] * [
+        1,
+        10,
+        1e-7,
+        100,
+        1e-7,
+    ]
+    model = fit(wider, covariance_type=code)
+    assert model.converged_
+    assert agreement(model.predict(wider), labels) > 0.99
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma"])
+def test_scattered_outliers_take_no_component_in_any_family(family):
+    labels = np.arange(600) % 2
+    X = np.r_[np.random.default_rng(0).poisson(np.where(labels, 60, 20)), 1e7, 1e9, 1e11][:, None]
+    with pytest.warns(FitWarning, match="Rows 600, 601, 602 are set aside"):
+        model = Mixture(2, family, random_state=0).fit(X)
+    assert (model.predict(X[:600]) == labels).mean() > 0.99
+
+
+def test_a_dependent_column_still_informs_and_a_broken_relation_is_named():
+    X, _ = blobs()
+    with pytest.warns(FitWarning, match="left out"):
+        model = fit(np.c_[X, X.sum(axis=1)])
+    np.testing.assert_allclose(model.predict_proba([[np.nan, 0, 6]]), model.predict_proba([[6, 0, 6]]))
+    with pytest.warns(FitWarning, match="ignores column 'x2'"):
+        model.score_samples([[0, 0, 500]])
+
+
+def test_a_variational_fit_of_far_clusters_converges():
+    X, labels = clusters([(0, 0), (1e6, 1e6)], 200)
+    model = BayesianGaussianMixture(2, random_state=0).fit(X)
+    assert model.converged_
+    assert agreement(model.predict(X), labels) == 1

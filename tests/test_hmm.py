@@ -281,3 +281,17 @@ def test_online_em_approaches_the_batch_optimum():
 def test_bad_input_names_its_cause(options, data, lengths, message):
     with pytest.raises(ValueError, match=message):
         HMM(2, **options).fit(data, lengths=lengths)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.period_range("2020-01", periods=99, freq="M"),
+        pd.date_range("2020", periods=99, freq="ns"),
+        pd.Categorical.from_codes(range(99), [f"day {99 - n}" for n in range(99)], ordered=True),
+    ],
+)
+def test_any_kind_of_time_orders_the_rows(times):
+    frame = pd.DataFrame({"t": times, "x": X[:99, 0]})
+    model = HMM(3, time="t", init=KNOWN, max_iter=0).fit(frame[::-1])
+    assert model.log_likelihood_ == pytest.approx(known_model().log_likelihood(X[:99]))

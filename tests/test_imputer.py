@@ -35,7 +35,7 @@ def test_types_and_observed_cells_are_kept(library):
     frame = (
         table("penguins.csv")
         .astype({"island": "category", "bill_depth_mm": "float32"})
-        .assign(tag=lambda f: "bird " + f.index.astype(str), same="x")
+        .assign(tag=lambda f: "bird " + f.index.astype(str), same=2.5)
     )
     frame = frame.assign(
         big=(frame.body_mass_g > 4000).astype("boolean"), body_mass_g=frame.body_mass_g.astype("Int64")
@@ -108,3 +108,18 @@ def test_saved_and_loaded_draws_the_same(tmp_path):
     pd.testing.assert_frame_equal(
         latentia.load(tmp_path / "imputer").draw(AIR, 2)[1], imputer.draw(AIR, 2)[1]
     )
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+def test_a_part_is_solved_from_its_total_and_a_tick_box_is_left_blank():
+    frame = pd.DataFrame(correlated(100, 0)[:, :2], columns=["a", "b"])
+    frame = frame.assign(total=frame.a + frame.b, tick=np.where(frame.a > 1, "yes", None))
+    filled = Imputer(1, n_replicates=0).fit_transform(frame.assign(a=frame.a.mask(frame.index < 30)))
+    np.testing.assert_allclose(filled.a, frame.a)
+    assert filled.tick.isna().equals(frame.tick.isna())
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+def test_reordered_columns_keep_their_names_under_set_output():
+    imputer = Imputer(1, n_replicates=0).set_output(transform="pandas").fit(AIR)
+    pd.testing.assert_frame_equal(imputer.transform(AIR.iloc[:, ::-1]), imputer.transform(AIR))

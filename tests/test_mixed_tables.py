@@ -93,13 +93,23 @@ def test_the_inference_rule():
     rng, n = np.random.default_rng(0), 300
     frame = pd.DataFrame(
         {
-            "row": np.arange(n), "customer_id": rng.integers(10**6, size=n), "note": [f"text {i}" for i in range(n)],
-            "when": pd.date_range("2020", periods=n), "same": 1.5, "nothing": np.nan,
-            "grams": rng.integers(2700, 6300, n), "wait": rng.integers(43, 97, n), "day": rng.integers(1, 32, n),
-            "dollars": rng.integers(2, size=n) * rng.integers(2000, size=n), "skewed": rng.lognormal(size=n),
-            "rating": rng.integers(1, 6, n), "calls": rng.poisson(2, n), "flag": rng.random(n) < 0.5, "rater": rng.integers(1, 3, n),
+            "row": np.arange(n),
+            "customer_id": rng.integers(10**6, size=n),
+            "note": [f"text {i}" for i in range(n)],
+            "when": pd.date_range("2020", periods=n),
+            "same": 1.5,
+            "nothing": np.nan,
+            "grams": rng.integers(2700, 6300, n),
+            "wait": rng.integers(43, 97, n),
+            "day": rng.integers(1, 32, n),
+            "dollars": rng.integers(2, size=n) * rng.integers(2000, size=n),
+            "skewed": rng.lognormal(size=n),
+            "rating": rng.integers(1, 6, n),
+            "calls": rng.poisson(2, n),
+            "flag": rng.random(n) < 0.5,
+            "rater": rng.integers(1, 3, n),
         }
-    )  # fmt: skip
+    )
     with pytest.warns(FitWarning, match="left out") as caught:
         model = Mixture().fit(frame)
     assert list(model.left_out_) == ["row", "customer_id", "note", "when", "same", "nothing"]

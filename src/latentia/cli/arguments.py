@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from latentia import __version__
@@ -27,8 +28,8 @@ def parser() -> argparse.ArgumentParser:
         own.add_argument("input", metavar=what, help=_INPUTS[what])
         own.add_argument("-o", "--output", metavar="FILE", help=f"write {results}")
         own.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-        own.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed (default 0)")
-        own.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+        own.add_argument("--seed", type=_from(0), default=0, metavar="N", help="the random seed (default 0)")
+        own.add_argument("--jobs", type=_from(1), metavar="N", help="threads (default: all cores)")
         if name != "predict":
             own.add_argument("--model", metavar="FILE", help="save the model, for latentia predict")
             own.add_argument(
@@ -134,14 +135,14 @@ def parser() -> argparse.ArgumentParser:
     segment.add_argument(
         "--scribbles", metavar="IMAGE", help="cut out by strokes: pure green on the object, pure red off it"
     )
-    segment.add_argument(
-        "--smoothness",
-        type=float,
-        default=1.0,
-        metavar="S",
-        help="how much neighbours agree (default 1; 0 for none)",
-    )
+
     for own in (segment, predict):
+        own.add_argument(
+            "--smoothness",
+            type=float,
+            metavar="S",
+            help="how much an image's neighbouring pixels agree (default 1; 0 for none)",
+        )
         own.add_argument("--overlay", metavar="FILE", help="write the image with its regions drawn on it")
     for own in (track, predict):
         own.add_argument("--video", metavar="FILE", help="write the video with its boxes drawn on it")
@@ -164,6 +165,15 @@ def _counts(text: str) -> int | range | str:
     if not low.isdecimal() or int(low) < 1 or (dash and not (high.isdecimal() and int(high) >= int(low))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1, a range such as 2-6, or auto")
     return range(int(low), int(high) + 1) if dash else int(low)
+
+
+def _from(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least}")
+        return int(text)
+
+    return whole_number
 
 
 def _box(text: str) -> list[int]:

@@ -33,17 +33,17 @@ def check_paths(arguments: Namespace) -> None:
     def given(*names: str) -> list[str]:
         return [path for name in names if (path := getattr(arguments, name, None)) not in (None, "-")]
 
-    inputs = given("input", "saved", "scribbles")
-    if Path(arguments.input).is_dir():
-        inputs += map(str, Path(arguments.input).rglob("*"))
-    check_outputs(given("output", "model", "report", "overlay", "video", "checkpoint"), inputs)
+    files = ("model", "report", "overlay", "video", "checkpoint")
+    if dashed := [name for name in files if getattr(arguments, name, None) == "-"]:
+        raise ValueError(f"--{dashed[0]} needs the name of a file")
+    if not all(path.lower().endswith((".html", ".htm")) for path in given("report")):
+        raise ValueError(f"A report is a web page: end the name {arguments.report} with .html")
+    check_outputs(given("output", *files), [arguments.input, *given("saved", "scribbles")])
     if arguments.json and arguments.output == "-":
         raise ValueError("--json and -o - both need standard output. Give -o a file")
 
 
 def deliver(outcome: Outcome, arguments: Namespace, caught: Sequence[warnings.WarningMessage]) -> None:
-    if getattr(arguments, "model", None):
-        outcome.model.save(arguments.model)
     output = arguments.output or ("-" if outcome.prints_rows and not arguments.json else None)
     if output and outcome.write:
         outcome.write(output)
@@ -54,6 +54,8 @@ def deliver(outcome: Outcome, arguments: Namespace, caught: Sequence[warnings.Wa
 
         title = "standard input" if arguments.input == "-" else Path(arguments.input).resolve().name
         write_report(arguments.report, title, replace(outcome.findings, notes=notes), outcome.pictures())
+    if getattr(arguments, "model", None):  # Last, so that a run that fails replaces no model.
+        outcome.model.save(arguments.model)
     for note in notes:
         print("latentia: note:", printable(note), file=sys.stderr)
     if arguments.json:

@@ -3,7 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ import pyarrow as pa
 
 from latentia.core.errors import InputError
 from latentia.inputs.chunk import Chunk
-from latentia.inputs.opening import open_input
+from latentia.inputs.opening import Input, open_input
 from latentia.tables import Table, check_table_suffix, read_table
 from latentia.tables.arrays import to_arrow
 
 STREAMED_CELLS = 2**25  # Larger Parquet and .npy files are never loaded whole.
-_ROW_NUMBERS = re.compile(r"(?:(?<=', )|(?<=weight of )|^)([Rr])ow(s?) (\d+(?:(?:, | and )\d+)*)")
+_ROW_NUMBERS = re.compile(
+    r"(?:(?<=', )|(?<=weight of )|(?<=known word: )|^)([Rr])ow(s?) (\d+(?:(?:, | and )\d+)*)"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Sheet:
     names: list[str]
     n_rows: int
     table: Table | None  # None if the file is streamed.
+    output: str | None
 
     @classmethod
     def read(
@@ -35,18 +38,16 @@ class Sheet:
         path = arguments.input
         if arguments.output:
             check_table_suffix(arguments.output)
-        if may_stream and (
-            Path(path).is_dir()
-            or (Path(path).suffix.lower() in (".parquet", ".npy") and Path(path).is_file())
-        ):
-            source = open_input(path, 1)
-            if Path(path).is_dir() or source.n_rows * len(source.head.names) > STREAMED_CELLS:
-                return cls(
-                    path, list(map(source.head.title, range(len(source.head.names)))), source.n_rows, None
+        if may_stream and (source := _large_input(path)):
+            if arguments.decimal or arguments.dates:
+                raise InputError(
+                    f"{path} is large enough to be streamed, so --decimal and --dates do not apply"
                 )
+            names = list(map(source.head.title, range(len(source.head.names))))
+            return cls(path, names, source.n_rows, None, arguments.output)
         options = {name: getattr(arguments, name) for name in ("encoding", "sheet", "decimal", "dates")}
         table = read_table(path, **options, text_columns=_AnyCase(name for name in as_text if name))
-        return cls(path, table.frame.column_names, table.frame.num_rows, table)
+        return cls(path, table.frame.column_names, table.frame.num_rows, table, arguments.output)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -67,7 +68,11 @@ class Sheet:
     def data(self, names: Sequence[str]) -> Any:
         """These columns, under the names as given. A streamed file comes whole."""
         if self.table is None:
+            for name in names:
+                self.column(name)
             return self.path
+        if not names:
+            raise InputError("No column is left to model")
         own = [self.column(name) for name in names]
         for name in own:
             if name in self.table.problems:
@@ -77,7 +82,8 @@ class Sheet:
     def beside(self, results: Mapping[str, np.ndarray], chunk: Chunk | None = None) -> pa.Table:
         """The input's rows, or a streamed chunk's, with results in new columns."""
         if self.table is not None:
-            rows = self.table.original
+            is_typed = (self.output or "").lower().endswith((".parquet", ".xlsx"))
+            rows = self.table.original if is_typed else self.table.verbatim
         elif chunk is not None and chunk.is_frame:
             rows = chunk.data.to_native()
         else:
@@ -111,6 +117,15 @@ class Sheet:
             yield
         except InputError as error:
             raise InputError(self.reword(str(error))) from error
+
+
+def _large_input(path: str) -> Input | None:
+    """What is not a large Parquet or .npy input goes to the reader, which says what is wrong with it."""
+    if Path(path).is_dir() or (Path(path).is_file() and Path(path).suffix.lower() in (".parquet", ".npy")):
+        with suppress(InputError):
+            source = open_input(path, 1)
+            return source if source.n_rows * len(source.head.names) > STREAMED_CELLS else None
+    return None
 
 
 class _AnyCase(frozenset[str]):

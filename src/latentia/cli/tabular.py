@@ -20,6 +20,7 @@ from latentia.families import Binomial, Family, Poisson
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_family
 from latentia.tables import write_table
+from latentia.tables.arrays import try_cast
 
 
 def cluster(arguments: Namespace) -> Outcome:
@@ -55,6 +56,9 @@ def impute(arguments: Namespace) -> Outcome:
         partial(_write_filled, imputer, sheet, data, arguments.draws),
     )
     blanks = {name: data[name].null_count for name in imputer.families_ if data[name].null_count}
+    blanks |= {
+        name: data[name].null_count for name in imputer.mixture_._schema.constants if data[name].null_count
+    }
     filled = Grid(
         "Blanks filled", ["column", "cells"], [[name, f"{count:,}"] for name, count in blanks.items()]
     )
@@ -62,7 +66,7 @@ def impute(arguments: Namespace) -> Outcome:
     return replace(outcome, findings=findings, facts=outcome.facts | {"filled": blanks}, prints_rows=True)
 
 
-def predict(model: Any, arguments: Namespace) -> Outcome:
+def predict(arguments: Namespace, model: Any) -> Outcome:
     core = getattr(model, "mixture_", model)
     schema, roles = (
         core._schema,
@@ -78,15 +82,24 @@ def predict(model: Any, arguments: Namespace) -> Outcome:
         [*words, getattr(core, "id", None)],
         may_stream=core is model and not hasattr(core, "transmat_"),
     )
-    data = sheet.data(
-        [*(field.name for field in schema.fields), *map(str, roles)] if schema.backend else sheet.names
-    )
+    names, notes = [*(field.name for field in schema.fields), *map(str, roles)], sheet.notes
+    is_unnamed = schema.names == tuple(f"x{place}" for place in range(len(schema.names)))
+    if (
+        is_unnamed
+        and sheet.table
+        and len(sheet.names) == len(schema.names)
+        and sheet.names != list(schema.names)
+    ):
+        notes += ("The model's columns have no names, so they were matched by position.",)
+        data = sheet.data(sheet.names).rename_columns(list(schema.names))
+    else:
+        data = sheet.data(names if schema.backend else sheet.names)
     with sheet.locating_errors():
         log_likelihood = core.log_likelihood(data)
     findings = Findings(
         f"Applied the model to {plural(sheet.n_rows, 'row')}.",
         [f"Their log-likelihood is {log_likelihood:.3f}."],
-        notes=sheet.notes,
+        notes=notes,
     )
     facts = basic_facts(sheet.n_rows, core.n_components_, log_likelihood, core.converged_, core.families_)
     write = (
@@ -119,11 +132,14 @@ def _read(
     used = list(
         dict.fromkeys([*(name for name in chosen if name not in (weight, identifier)), *map(str, needed)])
     )
-    family: dict[str, Any] = {name: own or "auto" for name, own in families.items()}
+    # A column that the user names is never taken for an identifier.
+    family: dict[str, Any] = {name: "auto" for name in used if arguments.columns and name in chosen}
+    family |= {name: own or "auto" for name, own in families.items()}
     if sheet.table is None:
         family |= {name: None for name in sheet.names if name not in used}
     elif weight:
-        weight = Chunk.of(sheet.data([weight])).numbers(0)
+        with sheet.locating_errors():
+            weight = Chunk.of(sheet.data([weight])).numbers(0)
     options = {
         "n_components": arguments.k,
         "family": family or "auto",
@@ -195,15 +211,19 @@ def _write_verdicts(model: Any, sheet: Sheet, data: Any, path: str) -> None:
 
 
 def _write_filled(imputer: Any, sheet: Sheet, data: pa.Table, n_draws: int | None, path: str) -> None:
+    by_position = data.column_names == [f"x{place}" for place in range(len(sheet.names))]
+
     def merged(filled: pa.Table, results: dict[str, np.ndarray]) -> pa.Table:
         """The file's own cells, and ours only where it had a blank."""
         rows = sheet.beside(results)
-        for name in (name for name in data.column_names if data[name].null_count):
-            place = rows.column_names.index(sheet.column(name))
-            cells = pc.if_else(
-                data[name].is_null(), filled[name].cast(rows[place].type, safe=False), rows[place]
-            )
-            rows = rows.set_column(place, rows.column_names[place], cells)
+        for name in data.column_names:
+            if filled[name].null_count < data[name].null_count:
+                place = (
+                    data.column_names.index(name) if by_position else sheet.names.index(sheet.column(name))
+                )
+                rows = rows.set_column(
+                    place, sheet.names[place], _with_fills(rows[place], data[name], filled[name])
+                )
         return rows
 
     def parts() -> Iterator[pa.Table]:
@@ -213,3 +233,26 @@ def _write_filled(imputer: Any, sheet: Sheet, data: pa.Table, n_draws: int | Non
             yield merged(filled, {"draw": np.full(sheet.n_rows, draw)})
 
     write_table(parts(), path)
+
+
+def _with_fills(written: Any, read: Any, filled: Any) -> Any:
+    """A fill is spelled as the file spells that value. New numbers among ones like $12 make all plain."""
+    if pa.types.is_large_string(written.type):
+        written = written.cast(pa.string())
+    if not pa.types.is_string(written.type):
+        return _as_stored(filled, written.type)
+    spelled = written.take(pc.index_in(filled, value_set=read.combine_chunks(), skip_nulls=True))
+    if not spelled.null_count:
+        return pc.if_else(read.is_null(), spelled, written)
+    mixed = pc.if_else(read.is_null(), filled.cast(pa.string()), written)
+    return filled if try_cast(mixed, filled.type) is None else mixed
+
+
+def _as_stored(filled: Any, kind: pa.DataType) -> Any:
+    """In the file's own type, if that can hold the values. A duration stays in seconds."""
+    stored = (
+        None
+        if pa.types.is_duration(kind)
+        else try_cast(filled, pa.string() if pa.types.is_dictionary(kind) else kind)
+    )
+    return filled if stored is None else stored

@@ -1,8 +1,9 @@
 """The topics command, and its part of predict."""
 
+import re
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,71 +16,81 @@ from latentia.cli.sheet import Sheet
 from latentia.core.errors import InputError
 from latentia.estimators.summary import Findings, plural
 from latentia.inputs.text import read_texts
-from latentia.tables import check_table_suffix, write_table
+from latentia.tables import check_table_suffix, decode, write_table
+
+
+@dataclass(frozen=True)
+class Documents:
+    content: Any  # Texts, or a table of counts.
+    beside: Callable[[dict[str, np.ndarray]], pa.Table]  # Puts results beside their names or rows.
+    reword: Callable[[str], str]
+    notes: tuple[str, ...] = ()
 
 
 def topics(arguments: Namespace) -> Outcome:
-    texts, beside, notes = _read(arguments)
+    documents = _read(arguments)
     kind = latentia.LDA if arguments.method == "lda" else latentia.PLSA
-    model = kind(arguments.k, random_state=arguments.seed, n_jobs=arguments.jobs).fit(texts)
-    findings = model.summary().findings
-    outcome = _outcome(
-        model,
-        texts,
-        beside,
-        replace(findings, notes=[*notes, *findings.notes]),
-        model.log_likelihood_,
-        arguments,
-    )
+    model = kind(arguments.k, random_state=arguments.seed, n_jobs=arguments.jobs).fit(documents.content)
+    outcome = _outcome(model, documents, model.summary().findings, model.log_likelihood_, arguments)
     return replace(outcome, pictures=lambda: latentia.report.pictures_for(model))
 
 
-def predict(model: Any, arguments: Namespace) -> Outcome:
-    texts, beside, notes = _read(arguments)
-    findings = Findings(f"Applied the model to {plural(len(texts), 'document')}.", [], notes=notes)
-    return replace(
-        _outcome(model, texts, beside, findings, model.log_likelihood(texts), arguments), prints_rows=True
+def predict(arguments: Namespace, model: Any) -> Outcome:
+    if model.vocabulary_ is None:
+        sheet = Sheet.read(arguments)
+        counts = np.column_stack(sheet.data(sheet.names).columns)
+        documents = Documents(counts, sheet.beside, sheet.reword, sheet.notes)
+    else:
+        documents = _read(arguments)
+    findings = Findings(f"Applied the model to {plural(len(documents.content), 'document')}.", [])
+    outcome = _outcome(model, documents, findings, model.log_likelihood(documents.content), arguments)
+    return replace(outcome, prints_rows=True)
+
+
+def _read(arguments: Namespace) -> Documents:
+    path = Path(arguments.input)
+    if arguments.text and not path.is_dir():
+        sheet = Sheet.read(arguments, [arguments.text])
+        texts = [text or "" for text in sheet.data([arguments.text])[0].to_pylist()]
+        return Documents(texts, sheet.beside, sheet.reword, sheet.notes)
+    if arguments.output:
+        check_table_suffix(arguments.output)
+    if arguments.text:
+        raise InputError(f"{path} is a folder of texts, so --text does not apply")
+    if arguments.command == "predict" and path.suffix.lower() in (".txt", ".md"):
+        names, texts = [path.name], [decode(path.read_bytes(), str(path), arguments.encoding)]
+    elif path.is_dir():
+        names, texts = read_texts(path, arguments.encoding)
+    else:
+        raise InputError(
+            f"{path} is not a folder of texts. For a table, name its column of texts with --text"
+        )
+
+    def named(match: re.Match[str]) -> str:
+        return ", ".join(names[int(number)] for number in match[1].split(", "))
+
+    return Documents(
+        texts,
+        lambda results: pa.table({"document": names, **results}),
+        lambda message: re.sub(r"(?<=known word: )row (\d+(?:, \d+)*)", named, message),
     )
 
 
-def _read(
-    arguments: Namespace,
-) -> tuple[list[str], Callable[[dict[str, np.ndarray]], pa.Table], tuple[str, ...]]:
-    """The texts, a function that puts results beside their names or rows, and the reader's notes."""
-    if Path(arguments.input).is_dir():
-        if arguments.output:
-            check_table_suffix(arguments.output)
-        names, texts = read_texts(arguments.input, arguments.encoding)
-        return texts, lambda results: pa.table({"document": names, **results}), ()
-    if not arguments.text and (arguments.input == "-" or Path(arguments.input).exists()):
-        raise InputError(
-            f"{arguments.input} is not a folder of texts. For a table, name its column of texts with --text"
-        )
-    sheet = Sheet.read(arguments, [arguments.text])
-    return [text or "" for text in sheet.data([arguments.text])[0].to_pylist()], sheet.beside, sheet.notes
-
-
 def _outcome(
-    model: Any, texts: list[str], beside: Any, findings: Findings, log_likelihood: float, arguments: Namespace
+    model: Any, documents: Documents, findings: Findings, log_likelihood: float, arguments: Namespace
 ) -> Outcome:
     def write(path: str) -> None:
-        mixes = model.transform(texts)
-        results = {
-            "topic": mixes.argmax(axis=1),
-            **{f"topic_{k}": mix for k, mix in enumerate(mixes.T)},
-            "empty": model.is_empty(texts),
-        }
-        write_table([beside(results)], path)
+        mixes = model.transform(documents.content)
+        results = {"topic": mixes.argmax(axis=1), **{f"topic_{k}": mix for k, mix in enumerate(mixes.T)}}
+        write_table([documents.beside(results | {"empty": model.is_empty(documents.content)})], path)
 
+    columns = {arguments.text or "text": "multinomial"}
     facts = basic_facts(
-        len(texts),
-        model.n_components_,
-        log_likelihood,
-        model.converged_,
-        {arguments.text or "text": "multinomial"},
+        len(documents.content), model.n_components_, log_likelihood, model.converged_, columns
     )
     facts |= {
         "topics": [[word for word, _ in words] for words in model.top_words()],
         "weights": model.weights_,
     }
-    return Outcome(findings, facts, model, write)
+    findings = replace(findings, notes=[*documents.notes, *findings.notes])
+    return Outcome(findings, facts, model, write, reword=documents.reword)

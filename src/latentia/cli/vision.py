@@ -18,9 +18,9 @@ _MOST_TRACKS = 20
 def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
     from latentia.vision.images import check_label_path, check_picture_path
 
-    options = (
-        {} if fitted else {name: getattr(arguments, name) for name in ("smoothness", "box", "scribbles")}
-    )
+    given = {name: getattr(arguments, name, None) for name in ("smoothness", "box", "scribbles")}
+    options = {"smoothness": fitted.smoothness_ if fitted else 1.0}
+    options |= {name: value for name, value in given.items() if value is not None}
     if (options.get("box") or options.get("scribbles")) and arguments.model:
         raise InputError(
             "A cut-out belongs to its own image, so there is no model to save. Leave out --model"
@@ -31,6 +31,7 @@ def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
     found = vision.segmentation_of(
         arguments.input, fitted or arguments.k, **options, random_state=arguments.seed, n_jobs=arguments.jobs
     )
+    found.mixtures[0].smoothness_ = options["smoothness"]  # Saved, so that predict does likewise.
     if arguments.overlay:
         vision.write_overlay(found.image, found.labels, arguments.overlay)
     (height, width), channels = found.labels.shape, _CHANNELS[found.colours.shape[1]]
@@ -88,7 +89,7 @@ def track(arguments: Namespace, fitted: Any = None) -> Outcome:
     ]
     title = "Tracks" if len(longest) == len(found.tracks) else f"The {len(longest)} longest tracks"
     grids = [Grid(title, ["id", "frames", "from", "to", "pixels travelled"], rows)] if rows else []
-    size = f"{plural(found.n_frames, 'frame')} of {found.width} x {found.height} pixels, {found.fps:.3g} a second."
+    size = f"{plural(found.n_frames, 'frame')} of {found.width} x {found.height} at {found.fps:.3g} fps."
     # An online model has no final likelihood, and nothing to converge to.
     facts = basic_facts(found.n_frames, model.n_components, None, None, {"pixels": "gaussian"}) | {
         "tracks": list(map(asdict, found.tracks))

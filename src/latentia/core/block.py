@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,7 +108,7 @@ class Block:
             return [self]
         return [
             replace(self.take(slice(start, stop)), bounds=bounds_between(self.bounds, start, stop))
-            for start, stop in zip(cuts[:-1], cuts[1:], strict=True)
+            for start, stop in pairwise(cuts)
         ]
 
 

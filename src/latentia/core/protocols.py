@@ -42,7 +42,7 @@ class Model(ABC):
         """Parameters that raise Q above its value at `previous`."""
 
     def rearrange(self, parameters: Any, data: Any, rng: np.random.Generator, n_runs: int) -> Any:
-        """Up to `n_runs` starts that differ from one optimum by a large move, or None if there are no moves."""
+        """Up to `n_runs` starts a large move away from one optimum, or None if there are no moves."""
         return None
 
     def penalty(self, parameters: Any, statistics: Any) -> Any:

@@ -80,7 +80,7 @@ def merge(first: Statistics, second: Statistics) -> Statistics:
 
 def scale(statistics: Any, factor: float) -> Any:
     """The statistics of the same rows with every weight multiplied by `factor`."""
-    if isinstance(statistics, np.ndarray | float | int | np.generic):
+    if isinstance(statistics, np.ndarray | float | int | np.number):
         return statistics * factor
     if hasattr(statistics, "scale"):
         return statistics.scale(factor)

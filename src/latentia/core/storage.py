@@ -119,7 +119,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
             "Mark a class of your own with @latentia.families.stored"
         )
     if dataclasses.is_dataclass(value):
-        state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        state: Any = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         state = value.__getstate__() or {}
     return {"class": name, "state": {key: _encode(item, arrays) for key, item in state.items()}}
@@ -158,7 +158,7 @@ class _Decoder:
             case {"generator": state}:
                 return _generator(self.decode(state))
             case {"class": name, "state": state}:
-                instance = object.__new__(self._class(name))
+                instance: Any = object.__new__(self._class(name))
                 vars(instance).update({key: self.decode(item) for key, item in state.items()})
                 return instance
         raise ValueError("an entry is of no known kind")

@@ -41,7 +41,7 @@ def map_children(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 def leaves(tree: Any) -> list[Any]:
     if isinstance(tree, _LEAVES):
         return [tree]
-    found = []
+    found: list[Any] = []
     for child in _children(tree):
         found += [child] if type(child) is np.ndarray else leaves(child)
     return found
@@ -55,7 +55,8 @@ def _children(tree: Any) -> Iterable[Any]:
     if tree is None or isinstance(tree, dict):
         return tree.values() if tree else ()
     raise TypeError(
-        f"Parameters and statistics hold arrays and numbers in dataclasses, tuples and dicts, not {type(tree).__name__}"
+        "Parameters and statistics hold arrays and numbers in dataclasses, tuples and dicts, "
+        f"not {type(tree).__name__}"
     )
 
 

@@ -14,6 +14,7 @@ _REAL_FALL = 1e6  # Times `rounding`.
 
 _CULL_EVERY = 3
 _HALVING = 12
+_LONGEST_RACE = 150
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,6 @@ class Race:
         n_passes = state.trace.shape[1] - 1 - self.first_cull
         if n_passes and n_passes % _HALVING == 0 and (~dropped).sum() > 2:
             dropped |= standing < np.median(standing[~dropped])
+        if n_passes + self.first_cull >= _LONGEST_RACE:  # The winner can go on afterwards.
+            return np.ones(len(standing), bool)
         return dropped | ((standing < standing.max()) & (n_passes + self.first_cull >= self.last_cull))

@@ -59,7 +59,7 @@ class Estimator(Saveable, BaseEstimator, ABC):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments untouched, as scikit-learn's `clone` needs."""
-        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+        self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -72,7 +72,7 @@ class Estimator(Saveable, BaseEstimator, ABC):
             yield Engine(stopping, bool(self.accelerate), progress)
 
     def _online_step(self, batch_weight: float, total_weight: float) -> float:
-        """A batch's share in the running statistics: more than its share of the rows, since older ones are stale."""
+        """A batch's share in the running statistics: above its share of the rows, as older ones are stale."""
         forgetting = settings.number("forgetting", self.forgetting)
         if forgetting >= 1:
             raise InputError(f"forgetting must be below 1, not {forgetting}")
@@ -102,7 +102,7 @@ class Estimator(Saveable, BaseEstimator, ABC):
             return f"Converged after {steps}." if self.n_iter_ else "The parameters were given."
         return {
             Stop.MAX_ITER.name.lower(): f"Did not converge: stopped at max_iter, after {steps}.",
-            Stop.OBJECTIVE_FELL.name.lower(): f"Did not converge: the objective fell after {steps}, so an E-step or M-step is wrong or inexact.",
+            Stop.OBJECTIVE_FELL.name.lower(): f"Did not converge: the objective fell after {steps}.",
             Stop.OUTRUN.name.lower(): f"Stopped after {steps}, too far behind the best candidate to win.",
             "online": f"Updated online, by {steps}.",
         }[self.stop_reason_]

@@ -23,6 +23,7 @@ from latentia.models.mixture import MixtureParameters
 from latentia.models.variational import VariationalMixture, predictive
 from latentia.models.weights import DirichletPosterior, StickBreaking
 
+_NARROWEST = 1e-7
 _WEIGHTINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": DirichletPosterior}
 
 
@@ -80,8 +81,8 @@ class BayesianGaussianMixture(GaussianEstimator):
         prepared = super()._prepare(source, n_components, strays)
         family = prepared.families[0]
         assert isinstance(family, Gaussian)
-        state = {field.name: getattr(family, field.name) for field in fields(family)}
-        variational = VariationalGaussian(**state | {"prior": self._gaussian_prior(family, prepared)})
+        state: dict[str, Any] = {field.name: getattr(family, field.name) for field in fields(family)}
+        variational = replace(VariationalGaussian(**state), prior=self._gaussian_prior(family, prepared))
         return replace(prepared, families=(variational,))
 
     def _gaussian_prior(self, family: Gaussian, prepared: Prepared) -> GaussianPrior:
@@ -95,8 +96,8 @@ class BayesianGaussianMixture(GaussianEstimator):
         if self.covariance_prior is None:
             n_rows = max(prepared.survey.data.total_weight, prepared.survey.data.n_rows)
             scatter = family.total_covariance(pool) * n_rows / max(n_rows - 1, 1)
-            if scatter.ndim == 2:  # With too few rows, or clusters far apart, the covariance is singular.
-                scatter = scatter + np.diag(scatter.diagonal()) * (1.0 if n_rows <= size + 1 else 1e-12)
+            if scatter.ndim == 2:
+                scatter = _well_conditioned(scatter, prepared.survey.n_distinct)
             scatter = np.full(size, scatter.mean()) if self.covariance_type == "spherical" else scatter
         else:
             given = np.asarray(self.covariance_prior, float)
@@ -139,6 +140,12 @@ class BayesianGaussianMixture(GaussianEstimator):
             emissions, n_components, weighting=_WEIGHTINGS[kind](concentration), **shared
         )
 
+    def _remarks(self, model: Any, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
+        family = model.emissions.families[0]
+        if family.structure.is_diagonal or prepared.survey.n_distinct > len(family.centre) + 1:
+            return []
+        return ["There are too few rows for so many columns, so the covariances are shrunk toward the prior."]
+
     def _objective_is_likelihood(self, prepared: Prepared) -> bool:
         return False
 
@@ -180,3 +187,12 @@ class BayesianGaussianMixture(GaussianEstimator):
         family = self._model.emissions.families[0]
         assert isinstance(family, VariationalGaussian)
         return family
+
+
+def _well_conditioned(covariance: np.ndarray, n_rows: float) -> np.ndarray:
+    """With too few rows, or clusters far apart, the data's covariance is singular and no use as a prior."""
+    variances = covariance.diagonal()
+    if n_rows <= len(variances) + 1:
+        return np.diag(variances) * len(variances)
+    is_singular = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(variances, variances)))[0] < _NARROWEST
+    return covariance + np.diag(variances) * _NARROWEST * is_singular

@@ -22,6 +22,8 @@ from latentia.inputs.opening import open_input
 from latentia.models.emissions import Emissions
 from latentia.models.mixture import MixtureModel, MixtureParameters
 
+_SET_BY_HAND = ("weights_", "means_", "covariances_")
+
 
 class GaussianEstimator(MixtureEstimator):
     """Publishes means and covariances in scikit-learn's shapes."""
@@ -40,7 +42,7 @@ class GaussianEstimator(MixtureEstimator):
     def _publish(self, parameters: Any) -> None:
         super()._publish(parameters)
         self.means_ = self._shapes().public_means(self.means_)
-        vars(self).update(self._shapes().public(self.covariances_))
+        self.__dict__.update(self._shapes().public(self.covariances_))
 
     def _named(self) -> dict[str, np.ndarray]:
         shapes = self._shapes()
@@ -55,7 +57,7 @@ class GaussianEstimator(MixtureEstimator):
 
 @stored
 class GaussianMixture(GaussianEstimator):
-    """A Gaussian mixture that takes the place of scikit-learn's. `docs/reference.md` describes every argument.
+    """A Gaussian mixture in place of scikit-learn's. `docs/reference.md` describes every argument.
 
     Parameters
     ----------
@@ -159,6 +161,16 @@ class GaussianMixture(GaussianEstimator):
         built._describe_columns()
         built._publish(parameters)
         return built
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__() and all(hasattr(self, name) for name in _SET_BY_HAND):
+            # scikit-learn's users build a model by assigning these attributes.
+            weights, means, covariances = (getattr(self, name) for name in _SET_BY_HAND)
+            built = self.from_parameters(
+                weights, means, covariances, self.covariance_type, random_state=self.random_state
+            )
+            self.__dict__ = built.__dict__ | self.__dict__
+        super()._require_fit()
 
     def _given(self, prepared: Prepared, emissions: Emissions, n_components: int) -> dict[str, np.ndarray]:
         family = emissions.families[0]

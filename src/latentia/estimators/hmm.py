@@ -101,14 +101,12 @@ class HMM(LatentEstimator):
     def fit_predict(
         self, X: Any, y: Any = None, lengths: Any = None, sample_weight: Any = None, labels: Any = None
     ) -> np.ndarray:
-        return self.fit(X, y, lengths, sample_weight, labels).predict(X, _lengths(X, y, lengths))
+        self._fit(source := self._open(X, _lengths(X, y, lengths), sample_weight, labels))
+        return self._paths(source)
 
     def predict(self, X: Any, lengths: Any = None) -> np.ndarray:
         """The most probable path (Viterbi)."""
-        parameters = self._parameters()
-        return self._per_row(
-            self._open(X, lengths), lambda block: self._model.decode(parameters, block)[0], (), np.int64
-        )
+        return self._paths(self._open(X, lengths))
 
     def decode(self, X: Any, lengths: Any = None) -> tuple[float, np.ndarray]:
         """The most probable path's log joint probability with the rows, and the path."""
@@ -130,7 +128,7 @@ class HMM(LatentEstimator):
     def filter(self, X: Any, lengths: Any = None, *, previous: Any = None) -> np.ndarray:
         """Each state's probability given the rows so far, (rows, K).
 
-        For live data, pass the last row of the previous result as `previous`, and the sequence goes on from it.
+        For live data, pass the last row of the previous result as `previous`, to go on from it.
         """
         filtered = self._filter(previous)
         return self._per_row(
@@ -204,6 +202,10 @@ class HMM(LatentEstimator):
     def _open(self, X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None) -> Input:
         return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
 
+    def _paths(self, source: Input) -> np.ndarray:
+        parameters = self._parameters()
+        return self._per_row(source, lambda block: self._model.decode(parameters, block)[0], (), np.int64)
+
     def _verdicts(self, source: Input) -> dict[str, np.ndarray]:
         parameters, model, filtered = self._parameters(), self._model, self._filter(None)
 
@@ -240,7 +242,8 @@ class HMM(LatentEstimator):
             if name in shared["given"]:
                 if shared["given"][name].shape != shape:
                     raise InputError(
-                        f"The starting {name} should have the shape {shape}, not {shared['given'][name].shape}"
+                        f"The starting {name} should have the shape {shape}, "
+                        f"not {shared['given'][name].shape}"
                     )
                 check_probabilities({name: shared["given"][name]})
         return HiddenMarkovModel(
@@ -271,7 +274,8 @@ class HMM(LatentEstimator):
         remarks = super()._remarks(model, parameters, statistics, prepared)
         if model.n_components > 1 and not statistics.transitions.any() and "transmat" not in model.fixed:
             remarks.append(
-                "Every sequence has length 1, so the transitions are unidentified. The rest is a mixture's answer."
+                "Every sequence has length 1, so the transitions are unidentified. "
+                "The rest is a mixture's answer."
             )
         return remarks
 
@@ -290,7 +294,7 @@ class HMM(LatentEstimator):
 
 
 def _lengths(X: Any, second: Any, lengths: Any) -> Any:
-    """The second argument is `y` to scikit-learn's pipelines and `lengths` to hmmlearn's users. Its size tells which."""
+    """The second argument is `y` to scikit-learn and `lengths` to hmmlearn. Its size tells which."""
     if lengths is not None or second is None:
         return lengths
     second, n_rows = np.asarray(second), X.shape[0] if hasattr(X, "shape") else len(X)

@@ -1,5 +1,6 @@
 """Filling in blanks from a mixture of the table's columns."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from latentia.core.block import Block, join
-from latentia.core.errors import InputError
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.storage import stored
 from latentia.core.threads import serial_blas
 from latentia.core.trees import concatenate, take
@@ -19,14 +20,30 @@ from latentia.estimators.mixture import Mixture
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Findings, plural
 from latentia.estimators.uncertainty import refits
+from latentia.fitting.preparation import solved
+from latentia.inputs.chunk import Chunk
 from latentia.inputs.completion import completed, constant_fills, is_blank
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import decoded
 
+_FEWEST_SIGNS = 20
 _INTERVAL_DRAWS = 1000
 _INTERVAL_CELLS = 2**22
-_SHARED = ("log_likelihood_", "history_", "converged_", "stop_reason_", "n_iter_", "n_passes_", "n_components_", "n_parameters_",
-           "n_features_in_", "feature_names_in_", "families_", "left_out_", "notes_")  # fmt: skip
+_SHARED = (
+    "log_likelihood_",
+    "history_",
+    "converged_",
+    "stop_reason_",
+    "n_iter_",
+    "n_passes_",
+    "n_components_",
+    "n_parameters_",
+    "n_features_in_",
+    "feature_names_in_",
+    "families_",
+    "left_out_",
+    "notes_",
+)
 
 
 @stored
@@ -63,10 +80,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         n_replicates = settings.whole_number("n_replicates", options.pop("n_replicates"), 0)
         mixture = Mixture(**options)
         mixture._fit(source := mixture._open(X, sample_weight))
-        found = refits(mixture, source, n_replicates, mixture._rng) if n_replicates else []
-        self.mixture_, self._replicates = mixture, concatenate(found) if found else None
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)})
+        found = refits(mixture, source, n_replicates, mixture._rng)
+        self.mixture_, self._replicates = (
+            mixture,
+            concatenate(found) if len(found) == n_replicates > 0 else None,
+        )
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)})
         return self
 
     def transform(self, X: Any) -> Any:
@@ -75,7 +95,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self._table(source, block, self._filled(self.mixture_._parameters(), block, None))
 
     def draw(self, X: Any, n: int = 5, random_state: Any = None) -> list[Any]:
-        """`n` completed tables for multiple imputation. Each has its own draw of the parameters and of the cells."""
+        """`n` completed tables for multiple imputation, each with its own draw of parameters and cells."""
         source, block = self._incomplete_rows(X)
         rng = self.mixture_._generator(random_state, n)
         return [
@@ -83,7 +103,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ]
 
     def intervals(self, X: Any, level: float = 0.95, random_state: Any = 0) -> tuple[Any, Any]:
-        """Two tables, with the low and the high end of each blank number's interval. Blank levels stay blank."""
+        """Two tables, with the two ends of each blank number's interval. Blank levels stay blank."""
         source, block = self._incomplete_rows(X)
         quantiles, rng = tails(level), self.mixture_._generator(random_state, 1)
         draws = self._parameter_draws(self.n_replicates, rng)
@@ -102,19 +122,25 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         source = self.mixture_._open(X)
         if not source.in_memory:
             raise InputError("Imputer fills tables in memory. Give it a file's rows batch by batch")
-        self.mixture_._schema.places_in(source.head, type(self).__name__)
+        schema, head = self.mixture_._schema, source.head
+        schema.places_in(head, type(self).__name__)
+        if head.is_frame and sorted(map(str, head.names)) == sorted(schema.names):
+            # The fitted order, which is the one that later steps of a pipeline go by.
+            source = self.mixture_._open(head.data[:, [head.place(name, "") for name in schema.names]])
 
         def incomplete(block: Block) -> Block:
             values = block.columns(np.arange(block.values.shape[0]))
             return replace(block, values=values).take(np.isnan(values).any(axis=0))
 
-        return source, join(self.mixture_._blocks(source).collect(incomplete))
+        return source, join(
+            source.chunks.transient(self.mixture_._cutter(source, solving=False)).collect(incomplete)
+        )
 
     def _filled(self, parameters: Any, block: Block, rng: np.random.Generator | None) -> np.ndarray:
         """The block's values with best guesses, or with `rng`, random draws."""
         if not block.n_rows:
             return block.values
-        model = self.mixture_._model
+        model, block = self.mixture_._model, solved(self.mixture_._dependences, block)
         with serial_blas():
             shares = model.responsibilities(parameters, block)
             values_of: Callable[..., np.ndarray] = partial(_guess, block, shares)
@@ -133,12 +159,22 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             if field.levels is not None:
                 missing &= with_levels & is_blank(chunk, place)[block.row_numbers]
             fills[place] = block.row_numbers[missing], decoded(field, values[slot, missing])
+        if negative := [
+            chunk.title(place) for place, (_, new) in fills.items() if _turns_negative(chunk, place, new)
+        ]:
+            warnings.warn(
+                f"Some values for {negative[0]!r} are negative, though none of its own is. "
+                "The lognormal family would keep them positive.",
+                FitWarning,
+                stacklevel=3,
+            )
         return completed(chunk, fills | constant_fills(chunk, schema.constants))
 
     def _parameter_draws(self, n: int, rng: np.random.Generator) -> list[Any]:
         if self._replicates is None:
             raise InputError(
-                "Draws and intervals need the parameters' uncertainty: fit with n_replicates above 0"
+                "Draws and intervals need the parameters' uncertainty: fit with n_replicates above 0, "
+                "and few enough components that refits do not collapse"
             )
         return [
             take(self._replicates, [run])
@@ -155,6 +191,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _turns_negative(chunk: Chunk, place: int, fills: np.ndarray) -> bool:
+    if fills.dtype == object or not (fills < 0).any():
+        return False
+    seen = chunk.numbers(place)
+    return bool((seen > 0).sum() >= _FEWEST_SIGNS and not (seen < 0).any())
 
 
 def _guess(block: Block, shares: np.ndarray, family: Any, parameters: Any) -> np.ndarray:

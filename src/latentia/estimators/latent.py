@@ -1,28 +1,22 @@
-"""The base of the mixture and HMM estimators: from arguments to a fit, and from a fit to attributes."""
+"""How mixtures and HMMs are fitted: from arguments to a fit, and from the fit to attributes."""
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from latentia.core.block import SMALLEST_BLOCK, Block
 from latentia.core.errors import InputError
-from latentia.core.files import FilePath
 from latentia.core.statistics import WeightedRows, merge, scale
 from latentia.core.threads import serial_blas
-from latentia.core.trees import map_leaves, take
 from latentia.engine import settings
 from latentia.engine.loop import Engine
-from latentia.estimators.base import Estimator
+from latentia.estimators.fitted import FittedEstimator
 from latentia.estimators.priors import Priors
-from latentia.estimators.summary import Findings, Grid, describe_components, plural
 from latentia.families import Family, Gaussian
-from latentia.families.base import Trait
 from latentia.families.gaussian.structures import CODES, Structure
 from latentia.fitting import selection
 from latentia.fitting.fitter import Fitter
@@ -34,32 +28,14 @@ from latentia.inputs.opening import Input
 from latentia.models.emissions import Emissions
 from latentia.models.latent import LatentModel
 from latentia.models.partitions import NAMED_KINDS
-from latentia.sources.base import Dataset, Source
 
 
-@dataclass(frozen=True)
-class Reading:
-    snapshot: list[Any]
-    parameters: Any
-    derived: dict[Any, Any] = field(default_factory=dict)
-
-
-# Kept outside the estimators, so that predicting changes nothing in them.
-_READINGS: WeakKeyDictionary[LatentModel, Reading] = WeakKeyDictionary()
-
-
-class LatentEstimator(Estimator):
-    """The public attributes are the parameters: every method reads them afresh, so they may be edited."""
-
-    _title: ClassVar[str]
-    _noun: ClassVar[str] = "component"
+class LatentEstimator(FittedEstimator):
     _dirichlet_parts: ClassVar[tuple[str, ...]]
 
     # Arguments that not every subclass takes.
-    family: Any = "gaussian"
     init: Mapping[str, Any] | None = None
     init_params: str = "auto"
-    prior: Any = None
     fixed: Iterable[str] | str = ()
     criterion: str = "bic"
 
@@ -69,7 +45,6 @@ class LatentEstimator(Estimator):
     n_init: int | str
     random_state: Any
     warm_start: bool
-    n_jobs: int | None
     device: Any
     checkpoint: Any
 
@@ -89,7 +64,7 @@ class LatentEstimator(Estimator):
             ):
                 prepared, fitter, candidates = self._candidates(source, engine, strays)
             rows = [self._selection_row(prepared, candidate, fitter) for candidate in candidates]
-            self.__dict__ = vars(self._adopted(prepared, candidates[0], fitter))
+            self.__dict__ = self._adopted(prepared, candidates[0], fitter).__dict__
             self.selection_ = sorted(rows, key=lambda row: row["n_components"])
         self._warn()
         return self
@@ -139,15 +114,8 @@ class LatentEstimator(Estimator):
 
             checkpoint = Checkpoint.open(self.checkpoint, prepared, self.get_params(), rng)
             engine, rng = replace(engine, checkpoint=checkpoint), checkpoint.generator(rng)
-        fitter = Fitter(
-            prepared.survey,
-            engine,
-            rng,
-            settings.starts_from(self.n_init),
-            self.reg_covar is None,
-            self.n_jobs,
-        )
-        return fitter
+        n_init = settings.starts_from(self.n_init)
+        return Fitter(prepared.survey, engine, rng, n_init, self.n_jobs, protect=self.reg_covar is None)
 
     def _place(self, fitter: Fitter, source: Input, prepared: Prepared) -> None:
         if str(self.device or "cpu") != "cpu":
@@ -222,7 +190,7 @@ class LatentEstimator(Estimator):
             None if any(isinstance(own, WeightedRows) for own in statistics.emissions) else statistics
         )
         fitted._counts, fitted._total_weight = statistics.counts[0], prepared.survey.data.total_weight
-        fitted._rng = np.random.default_rng(fitter.rng.bit_generator.seed_seq)
+        fitted._rng = copy.deepcopy(fitter.rng)
         fitted.covariance_type_ = candidate.covariance_type
         fitted.n_parameters_ = candidate.n_parameters
         fitted.outliers_ = prepared.outliers
@@ -252,17 +220,6 @@ class LatentEstimator(Estimator):
             "model": self._adopted(prepared, candidate, fitter),
         }
 
-    def _describe_columns(self) -> None:
-        schema = self._schema
-        self.n_features_in_ = len(schema.names)
-        if schema.backend:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
-        self.families_ = {
-            f.name: f.family for f in schema.fields if f.family and f.name not in schema.left_out
-        }
-        self.levels_ = {f.name: list(f.levels) for f in schema.fields if f.levels}
-        self.left_out_ = dict(schema.left_out)
-
     def _natural_order(self, model: LatentModel, parameters: Any, prepared: Prepared) -> np.ndarray | None:
         """By the columns' means, first to last, unless the user has said which component is which."""
         if (
@@ -290,47 +247,14 @@ class LatentEstimator(Estimator):
         for k in np.flatnonzero(starved | narrowed | (thin & (rows < model.comfortable_rows)))[:5]:
             if narrowed[k] and not starved[k]:
                 remarks.append(
-                    f"{self._noun.title()} {k} has collapsed onto tied values, and its spread is held at a floor."
+                    f"{self._noun.title()} {k} has collapsed onto tied values, "
+                    "and its spread is held at a floor."
                 )
             else:
                 remarks.append(
                     f"{self._noun.title()} {k} rests on only {rows[k]:.1f} rows, too few to trust."
                 )
         return remarks
-
-    def _publish(self, parameters: Any) -> None:
-        self._template = map_leaves(lambda leaf: np.empty(0), parameters)
-        self.n_components_ = self._model.n_components
-        self._parameter_names = list(named := self._model.named(parameters))
-        for name, values in named.items():
-            setattr(self, attribute_name(name), np.array(values[0]))
-
-    def _parameters(self) -> Any:
-        return self._reading().parameters
-
-    def _reading(self) -> Reading:
-        """The parameters as the attributes now have them. What was derived from them is kept until they change."""
-        self._require_fit()
-        named = self._named()
-        snapshot = [(values.shape, values.tobytes()) for values in named.values()]
-        reading = _READINGS.get(self._model)
-        if reading is None or reading.snapshot != snapshot:
-            parameters = self._model.renamed(
-                self._template, {name: np.array(values[None]) for name, values in named.items()}
-            )
-            reading = _READINGS[self._model] = Reading(snapshot, parameters)
-        return reading
-
-    def _named(self) -> dict[str, np.ndarray]:
-        return {
-            name: np.asarray(getattr(self, attribute_name(name)), float) for name in self._parameter_names
-        }
-
-    @property
-    def parameters_(self) -> dict[str, np.ndarray]:
-        """Every parameter by the name that `init` and `fixed` use."""
-        self._require_fit()
-        return self._named()
 
     # Online EM
 
@@ -358,171 +282,8 @@ class LatentEstimator(Estimator):
         self._record_online_step(log_likelihood)
         return self
 
-    def _dataset(self, source: Input) -> Dataset:
-        blocks = source.chunks.transform(self._cutter(source))
-        totals = blocks.collect(lambda block: (block.row_weights.sum(), block.missing_columns()))
-        return Dataset(
-            blocks,
-            source.n_rows,
-            float(sum(weight for weight, _ in totals)),
-            np.any([gaps for _, gaps in totals], axis=0),
-        )
-
-    # Applying the model
-
-    def predict_to_file(self, X: Any, path: FilePath) -> None:
-        """Write each row's component, its probability and the row's log density, in bounded memory."""
-        from latentia.estimators.streaming import write_predictions
-
-        write_predictions(self, X, path)
-
-    def _cutter(self, source: Input) -> Callable[[Any], Any]:
-        self._require_fit()
-        self._schema.places_in(source.head, type(self).__name__)
-        groups = [(family, family.columns) for family in self._model.emissions.families]
-        return partial(self._schema.cut, groups=groups, n_components=self._model.n_components)
-
-    def _blocks(self, source: Input) -> Source:
-        return source.chunks.transient(self._cutter(source))
-
-    def _per_row(
-        self, source: Input, function: Callable[[Block], np.ndarray], shape: tuple[int, ...], dtype: type
-    ) -> Any:
-        """`function`'s results (rows, *shape) in input order. They stay lazy for a Dask input."""
-        if source.deliver is not None:
-            return source.deliver(
-                source, partial(self._per_row, function=function, shape=shape, dtype=dtype), shape, dtype
-            )
-        out = np.empty((source.n_rows, *shape), dtype)
-        first = source.head.first_row if source.in_memory else 0
-
-        def store(block: Block) -> None:
-            rows = block.positions
-            out[slice(rows.start - first, rows.stop - first) if isinstance(rows, range) else rows - first] = (
-                function(block)
-            )
-
-        if source.in_memory and source.n_rows <= SMALLEST_BLOCK:
-            for make in self._cutter(source)(source.head):
-                store(make())  # A few rows should not wait for threads to be arranged.
-        else:
-            with serial_blas():
-                self._blocks(source).collect(store)
-        return out
-
-    def _total(self, source: Input, function: Callable[[Block], float]) -> tuple[float, float]:
-        """The sum of `function` over the blocks, and their weight."""
-        with serial_blas():
-            return self._blocks(source).fold(
-                lambda block: (function(block), float(block.row_weights.sum())), merge
-            )
-
-    def _log_likelihood(self, source: Input) -> tuple[float, float]:
-        parameters = self._parameters()
-        return self._total(source, partial(self._model.log_likelihood, parameters))
-
-    def _information(self, criterion: str, source: Input) -> float:
-        parameters = self._parameters()
-        total, weight = (
-            self._total(source, partial(self._model.best_joint, parameters))
-            if criterion == "icl"
-            else self._log_likelihood(source)
-        )
-        return selection.information(criterion, total, self.n_parameters_, weight)
-
-    def _drawn_rows(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Values (columns, rows) from the families' given components."""
-        model, parameters = self._density()
-        values = np.full((len(self._schema.fields), len(components)), np.nan)
-        for family in self._model.emissions.families:
-            if family.columns.companion is not None:
-                values[family.columns.companion] = family.typical_companion
-        block, emissions = Block(values), take(parameters, 0).emissions
-        values = model.emissions.fill(
-            emissions, block, lambda family, own: family.draw(own, block, components, rng)
-        )
-        for dependence in self._dependences:
-            values = dependence.restore(values)
-        return values
-
-    def _density(self) -> tuple[Any, Any]:
-        """The model and parameters that give a new row's density."""
-        parameters = self._parameters()
-        return self._model, parameters
-
-    def _generator(self, random_state: Any, n_samples: int) -> np.random.Generator:
-        self._require_fit()
-        settings.whole_number("n_samples", n_samples, 1)
-        return self._rng if random_state is None else settings.generator_from(random_state)
-
-    # Describing
-
-    def _traits(self, model: LatentModel, parameters: Any) -> list[Trait]:
-        return model.emissions.traits(take(parameters, 0).emissions, model.n_components)
-
-    def _shares(self) -> np.ndarray:
-        counts = self._counts.reshape(self.n_components_, -1).sum(axis=1)
-        return counts / counts.sum()
-
-    def _findings(self) -> Findings:
-        follows = any(
-            isinstance(f, Gaussian) and f.follows and len(f.centre) > 1
-            for f in self._model.emissions.families
-        )
-        headline = (
-            f"{self._title}: {plural(self.n_components_, self._noun)}"
-            + f", {self.covariance_type_} covariance" * follows
-        )
-        facts = []
-        if hasattr(self, "log_likelihood_"):
-            facts = [
-                f"{plural(self._total_weight + len(self.outliers_), 'row')}, log-likelihood {self.log_likelihood_:.3f}, {plural(self.n_parameters_, 'parameter')}.",
-                self._ending(),
-            ]
-            if len(self.outliers_) and not self.prior and self.n_iter_:
-                facts.insert(1, f"Without the rows set aside, the log-likelihood is {self.history_[-1]:.3f}.")
-        grids = describe_components(self._noun, self._shares(), self._traits(self._model, self._parameters()))
-        return Findings(headline, facts, [*grids, *self._column_grid(), *self._selection_grid()], self.notes_)
-
-    def _column_grid(self) -> list[Grid]:
-        groups: dict[tuple[str, str], list[str]] = {}
-        for column in self._schema.fields:
-            if column.name in self.families_:
-                groups.setdefault((str(column.family), column.reason), []).append(column.name)
-        rows = [
-            [*key, ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)]
-            for key, names in groups.items()
-        ]
-        return [Grid("Columns", ["family", "why", "columns"], rows[:20])] if self.family != "gaussian" else []
-
-    def _selection_grid(self) -> list[Grid]:
-        rows = getattr(self, "selection_", [])
-        if len(rows) < 2:
-            return []
-        name = next(criterion for criterion in selection.CRITERIA if criterion in rows[0])
-        several = len({row["covariance_type"] for row in rows}) > 1
-        lines = [
-            [
-                str(row["n_components"]),
-                *[row["covariance_type"]] * several,
-                f"{row[name]:.1f}" + " (degenerate)" * row["degenerate"],
-            ]
-            for row in sorted(rows, key=lambda row: (row["degenerate"], row[name]))[:4]
-        ]
-        return [
-            Grid(
-                f"The best of {len(rows)} candidates (lower is better)",
-                [f"{self._noun}s", *["covariance"] * several, name.upper()],
-                lines,
-            )
-        ]
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = True
         return tags
-
-
-def attribute_name(name: str) -> str:
-    return name.replace(".", "_") + "_"

@@ -95,7 +95,7 @@ class MixtureEstimator(LatentEstimator):
         level: float = 0.95,
         random_state: Any = None,
     ) -> Any:
-        """Standard errors and intervals for the parameters, from refits to reweightings of the fitted rows."""
+        """Standard errors and intervals for the parameters, from refits to the reweighted rows."""
         from latentia.estimators.uncertainty import bootstrap
 
         return bootstrap(self, self._open(X, sample_weight, labels), n_replicates, level, random_state)
@@ -171,7 +171,8 @@ class MixtureEstimator(LatentEstimator):
         outcomes = np.prod([min(family.n_outcomes(), 1e12) for family in model.emissions.families][:20])
         if model.n_parameters(parameters) >= outcomes and prepared.survey.largest_label < 0:
             remarks.append(
-                f"The model is not identifiable: it has {model.n_parameters(parameters)} free parameters, but only "
+                f"The model is not identifiable: it has {model.n_parameters(parameters)} free parameters, "
+                "but only "
                 f"{outcomes:.0f} different rows are possible, so many answers fit equally well."
             )
         return remarks

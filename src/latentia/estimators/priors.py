@@ -36,12 +36,13 @@ class Priors:
                     f"A prior is given for {unknown.pop()!r}, but the model's parts are {', '.join(kinds)}"
                 )
             return cls({part: _is_default(own) or own for part, own in prior.items() if own is not None})
-        by_part = {}
+        by_part: dict[str, Any] = {}
         for own in prior if isinstance(prior, list | tuple) else [prior]:
             parts = [part for part, kind in kinds.items() if kind in _CONJUGATE_TO.get(type(own), ())]
             if not parts:
                 raise InputError(
-                    f'prior must be "auto", or priors from latentia.families that suit this model, not {own!r}'
+                    'prior must be "auto", or priors from latentia.families that suit this model, '
+                    f"not {own!r}"
                 )
             by_part |= dict.fromkeys(parts, own)
         return cls(by_part)

@@ -76,7 +76,7 @@ class Stepper:
         return self._total(rel_entr(self.responsibilities, 1) - self.responsibilities * self._log_posterior)
 
     def __repr__(self) -> str:
-        return f"log-likelihood {self.log_likelihood:.6f} = lower bound {self.lower_bound:.6f} + KL {self.kl:.6f}"
+        return f"log-likelihood {self.log_likelihood:.6f} = bound {self.lower_bound:.6f} + KL {self.kl:.6f}"
 
     def _evaluate(self) -> None:
         self._plan = self._model.plan(self._parameters, self._block.missing_columns())

@@ -37,8 +37,8 @@ class Grid:
                 + "</tr>"
             )
 
-        body = "".join(line(row, "td") for row in self.rows)
-        return f"<h3>{escape(self.title)}</h3><table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+        head, body = line(self.header, "th"), "".join(line(row, "td") for row in self.rows)
+        return f"<h3>{escape(self.title)}</h3><table><thead>{head}</thead><tbody>{body}</tbody></table>"
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:
         trait, up = traits[t], contrasts[t] > 0
         if abs(contrasts[t]) >= _NOTABLE and len(phrases) < 3:
             if trait.level is None:
-                phrase = f"{'high' if up else 'low'} {trait.column} ({figure(trait.means[k], trait.deviations[k])})"
+                mean = figure(trait.means[k], trait.deviations[k])
+                phrase = f"{'high' if up else 'low'} {trait.column} ({mean})"
             else:
                 phrase = f"{trait.label} {'more' if up else 'less'} often ({cell_text(trait, k)})"
             phrases.setdefault(trait.column, phrase)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
 from latentia.engine import settings
-from latentia.estimators.latent import LatentEstimator, attribute_name
+from latentia.estimators.fitted import FittedEstimator, attribute_name
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Grid, figure
 from latentia.fitting.preparation import without_rows
@@ -28,7 +29,8 @@ class Bootstrap:
     def __repr__(self) -> str:
         rows = []
         for name, estimate in self.estimates.items():
-            for cell in list(np.ndindex(estimate.shape))[:40]:
+            cells: list[Any] = list(np.ndindex(estimate.shape))
+            for cell in cells[:40]:
                 error, (low, high) = self.standard_errors[name][cell], self.intervals[name]
                 rows.append(
                     [
@@ -44,9 +46,11 @@ class Bootstrap:
 
 
 def refits(
-    estimator: LatentEstimator, source: Input, n_replicates: int, rng: np.random.Generator
+    estimator: FittedEstimator, source: Input, n_replicates: int, rng: np.random.Generator
 ) -> list[Any]:
     """Parameters fitted to reweightings of the rows, less those that the fit set aside."""
+    if not n_replicates:
+        return []
     parameters = estimator._parameters()
     with estimator._engine() as engine:
         data = estimator._dataset(source)
@@ -59,7 +63,7 @@ def refits(
 
 
 def bootstrap(
-    estimator: LatentEstimator, source: Input, n_replicates: int, level: float, random_state: Any
+    estimator: FittedEstimator, source: Input, n_replicates: int, level: float, random_state: Any
 ) -> Bootstrap:
     quantiles, rng = tails(level), estimator._generator(random_state, 1)
     names = list(estimator.parameters_)
@@ -73,6 +77,10 @@ def bootstrap(
         published(own)
         for own in refits(estimator, source, settings.whole_number("n_replicates", n_replicates, 2), rng)
     ]
+    if len(found) < n_replicates:
+        raise InputError(
+            "Most refits to reweighted rows collapse: the data does not support so many components"
+        )
     stacked = {name: np.array([own[name] for own in found]) for name in names}
     return Bootstrap(
         published(estimator._parameters()),

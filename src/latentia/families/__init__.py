@@ -32,7 +32,23 @@ REGISTRY: dict[str, type[Family]] = {
 }
 
 __all__ = [
-    "REGISTRY", "Bernoulli", "Binomial", "Categorical", "CustomFamily", "Dirichlet", "Exponential", "Family", "Gamma",
-    "GammaPrior", "Gaussian", "Lognormal", "Multinomial", "NegativeBinomial", "NormalInverseWishart", "NumericalFamily", "Poisson",
-    "Student", "stored",
-]  # fmt: skip
+    "REGISTRY",
+    "Bernoulli",
+    "Binomial",
+    "Categorical",
+    "CustomFamily",
+    "Dirichlet",
+    "Exponential",
+    "Family",
+    "Gamma",
+    "GammaPrior",
+    "Gaussian",
+    "Lognormal",
+    "Multinomial",
+    "NegativeBinomial",
+    "NormalInverseWishart",
+    "NumericalFamily",
+    "Poisson",
+    "Student",
+    "stored",
+]

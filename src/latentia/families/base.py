@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,11 @@ from latentia.core.storage import stored
 from latentia.kernels.features import Feature
 
 EMPTY = 1e-200  # A component with less weight than this keeps its previous parameters.
+
+
+def state(default: Any = None) -> Any:
+    """A field that latentia fills in, as opposed to an option of the user's."""
+    return field(default=default, repr=False)
 
 
 @stored
@@ -69,8 +74,10 @@ class Family(ABC):
     support: ClassVar[str] = "numbers"
     coded: ClassVar[bool] = False  # Whether cells are levels, stored as 0, 1, 2...
 
-    columns: Columns = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
-    fixed: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
+    _: KW_ONLY
+    columns: Columns = state()
+    fixed: frozenset[str] = state(frozenset())
+    typical_companion: float = state(1.0)  # What sampled rows are given.
 
     @property
     def companion(self) -> Hashable | None:
@@ -83,7 +90,10 @@ class Family(ABC):
 
     def bind(self, columns: Columns, pool: Block) -> Self:
         """Take what is needed from `pool`, a sample of the rows."""
-        return replace(self, columns=columns)
+        if columns.companion is None:
+            return replace(self, columns=columns)
+        typical = float(np.quantile(pool.columns([columns.companion]), 0.5, method="higher"))
+        return replace(self, columns=columns, typical_companion=typical)
 
     def with_prior(self, prior: Any, n_components: int) -> Self:
         """A copy for MAP-EM. True asks for a weak default, scaled to the data."""
@@ -163,6 +173,11 @@ class Family(ABC):
     def is_coarse(self) -> bool:
         """Whether tied rows are to be expected, as among counts or roughly rounded measurements."""
         return True
+
+    @property
+    def n_features(self) -> float:
+        """About how many multiply-adds a row costs for each component."""
+        return 2 * len(self.columns.index)
 
     @property
     def can_draw(self) -> bool:

@@ -1,6 +1,6 @@
 """Columns of unordered levels, and rows of counts over levels."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.families import counting
-from latentia.families.base import Columns, General, Linear, Trait
+from latentia.families.base import Columns, General, Linear, Trait, state
 from latentia.families.binomial import Probabilities
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
 from latentia.families.priors import Dirichlet
@@ -108,7 +108,8 @@ class Multinomial(Categorical):
     support = "whole numbers from 0 up"
     coded = False
 
-    typical_total: int = field(default=1, kw_only=True, repr=False)
+    _: KW_ONLY
+    typical_total: int = state(1)
 
     def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray | None:
         return counting.not_counts(values)

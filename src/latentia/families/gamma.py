@@ -1,6 +1,6 @@
 """Positive measurements: the gamma family, and the exponential, whose shape is 1."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from latentia.core.block import Block
 from latentia.core.storage import stored
-from latentia.families.base import Columns, Trait, mean_and_deviation, standardized
+from latentia.families.base import Columns, Trait, mean_and_deviation, standardized, state
 from latentia.families.linear import LinearFamily, halves
 from latentia.families.poisson import Rates
 from latentia.families.priors import GammaPrior
@@ -44,8 +44,9 @@ class Exponential(LinearFamily):
     name = "exponential"
     support = "numbers from 0 up"
 
-    unit: np.ndarray = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
-    resolution: Resolution = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
+    _: KW_ONLY
+    unit: np.ndarray = state()
+    resolution: Resolution = state()
 
     def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
         return values < 0

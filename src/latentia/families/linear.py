@@ -1,7 +1,7 @@
 """Families whose log density is linear in fixed features of a row. They run on the fused kernels."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.trees import map_leaves
-from latentia.families.base import Columns, Family, Linear
+from latentia.families.base import Columns, Family, Linear, state
 from latentia.kernels.features import Feature, Program
 from latentia.kernels.linear import weighted_sums
 
@@ -21,9 +21,9 @@ PROBABILITY_FLOOR = 1e-10
 class LinearFamily(Family):
     """The statistics are the features' weighted sums, and a conjugate prior is sums of imagined rows."""
 
-    average_row: np.ndarray = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
-    typical_companion: float = field(default=1.0, kw_only=True, repr=False)
-    prior_sums: np.ndarray | None = field(default=None, kw_only=True, repr=False)
+    _: KW_ONLY
+    average_row: np.ndarray = state()
+    prior_sums: np.ndarray | None = state()
 
     @abstractmethod
     def features(self) -> list[Feature]: ...
@@ -47,14 +47,7 @@ class LinearFamily(Family):
     def bind(self, columns: Columns, pool: Block) -> Self:
         bound = super().bind(columns, pool)
         weights = pool.row_weights / pool.row_weights.sum()
-        typical = (
-            1.0
-            if columns.companion is None
-            else float(np.quantile(pool.columns([columns.companion]), 0.5, method="higher"))
-        )
-        return replace(
-            bound, average_row=bound._sums(pool, weights[None, None])[0, 0], typical_companion=typical
-        )
+        return replace(bound, average_row=bound._sums(pool, weights[None, None])[0, 0])
 
     def with_prior(self, prior: Any, n_components: int) -> Self:
         return replace(self, prior_sums=self.average_row if prior is True else self.imagined_sums(prior))

@@ -49,7 +49,7 @@ class NegativeBinomial(Poisson):
                     counts[column], codes[column], exposure, rates[column], sizes[column], table, log_density
                 )
 
-            def statistics(weights: np.ndarray) -> np.ndarray:
+            def statistics(weights: np.ndarray) -> tuple[np.ndarray, ...]:
                 sums = np.zeros((len(counts), len(log_density), 5))
                 weights = weights.reshape(log_density.shape)
                 for column, shape in enumerate(shapes):

@@ -7,6 +7,7 @@ import numpy as np
 from latentia.core.storage import stored
 
 _EPSILON = np.finfo(float).eps
+_ON_GRID = 0.93
 
 
 @stored
@@ -44,10 +45,23 @@ def _measure(column: np.ndarray, weights: np.ndarray, single: bool) -> tuple[flo
     elif len(gaps) < 200:
         step = _common_step(gaps, noise) or step
     # Weights of any size would make every value a tie, so only whole ones are taken as repeats.
-    ties = (
-        weights[~np.isnan(column)].sum() if (weights == np.rint(weights)).all() else (~np.isnan(column)).sum()
-    )
-    return step, bool(ties >= 2 * (len(gaps) + 1) and np.median(gaps) < 2.5 * step), noise
+    seen = ~np.isnan(column)
+    repeats = weights[seen] if (weights == np.rint(weights)).all() else np.ones(seen.sum())
+    if repeats.sum() < 2 * (len(gaps) + 1):
+        return step, False, noise
+    if (
+        usual := _usual_step(distinct, np.bincount(np.searchsorted(distinct, column[seen]), repeats))
+    ) > 1.01 * step:
+        return usual, True, noise
+    return step, bool(np.median(gaps) < 2.5 * step), noise
+
+
+def _usual_step(distinct: np.ndarray, counts: np.ndarray) -> float:
+    """The step of an even grid that holds nearly all rows, or 0. A few values off it do not refine it."""
+    commonest = np.argsort(-counts, kind="stable")
+    grid = commonest[: np.searchsorted(counts[commonest].cumsum(), _ON_GRID * counts.sum()) + 1]
+    gaps = np.diff(distinct[np.sort(grid)])
+    return float(np.median(gaps)) if len(gaps) >= 3 and gaps.max() < 1.7 * gaps.min() else 0.0
 
 
 def _common_step(lengths: np.ndarray, noise: float) -> float | None:

@@ -60,7 +60,8 @@ class Checkpoint:
             ) from error
         if not isinstance(journal, Journal) or journal.fingerprint != fingerprint:
             raise InputError(
-                f"{path} is not a checkpoint of this data with these arguments. Delete it, or choose another path"
+                f"{path} is not a checkpoint of this data with these arguments. Delete it, "
+                "or choose another path"
             )
         return cls(path, journal)
 

@@ -1,9 +1,10 @@
 """Columns that are constant, or linear functions of others. They would make every covariance singular."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from latentia.core.block import Block
 from latentia.core.storage import stored
 from latentia.families.resolution import Resolution
 from latentia.kernels.matrices import whiteners
@@ -18,13 +19,39 @@ class Dependence:
     free: np.ndarray  # (D,) booleans
     loadings: np.ndarray  # (D, free)
     intercepts: np.ndarray
+    tolerances: np.ndarray  # (D,) how far from its relation rounding can put a cell
+
+    def solved(self, block: Block) -> Block:
+        """Fill the blank cells that a dependent column determines, so that its information is not lost."""
+        if not block.missing_columns()[self.index[self.free]].any() or not self.loadings[~self.free].any():
+            return block
+        values, free = block.columns(np.arange(block.values.shape[0])).copy(), self.index[self.free]
+        for column in np.flatnonzero(~self.free):
+            slopes = self.loadings[column]
+            gaps = np.isnan(values[free]) & (slopes != 0)[:, None]
+            rows = np.flatnonzero(gaps.sum(axis=0) == 1)
+            rest = self.intercepts[column] + slopes @ np.nan_to_num(values[np.ix_(free, rows)])
+            source = gaps[:, rows].argmax(axis=0)
+            values[free[source], rows] = (values[self.index[column], rows] - rest) / slopes[source]
+        return replace(block, values=values)
+
+    def broken(self, block: Block) -> np.ndarray:
+        """The block's dependent columns in which some row does not keep to the relation."""
+        values, bound = block.columns(self.index), ~self.free
+        excess = np.abs(values[bound] - self._implied(values[self.free])) - self.tolerances[bound, None]
+        return self.index[bound][(excess > 1e-6 * np.abs(values[bound])).any(axis=1)]
+
+    def _implied(self, free_values: np.ndarray) -> np.ndarray:
+        loadings = self.loadings[~self.free]
+        unknown = (loadings != 0) @ np.isnan(free_values)
+        return np.where(
+            unknown, np.nan, self.intercepts[~self.free, None] + loadings @ np.nan_to_num(free_values)
+        )
 
     def restore(self, values: np.ndarray) -> np.ndarray:
         """Fill the missing cells of the dependent columns in a block's values, in place."""
         bound = self.index[~self.free]
-        implied = (
-            self.intercepts[~self.free, None] + self.loadings[~self.free] @ values[self.index[self.free]]
-        )
+        implied = self._implied(values[self.index[self.free]])
         values[bound] = np.where(np.isnan(values[bound]), implied, values[bound])
         return values
 
@@ -39,10 +66,10 @@ class Dependence:
 
 
 def find_dependence(values: np.ndarray, index: np.ndarray, resolution: Resolution) -> Dependence | None:
-    """For columns (D, rows). The test is against rounding, not spread: far-apart clusters are no dependence."""
+    """For columns (D, rows). The test is against rounding, not spread: far clusters are no dependence."""
     intercepts = np.fmin.reduce(values, axis=1)
     free = resolution.step > 0
-    relations = {}
+    relations, tolerances = {}, np.zeros(len(values))
     complete = values[:, ~np.isnan(values[free]).any(axis=0)]
     if complete.shape[1] > free.sum() + 1 > 2:
         error = 4 * resolution.noise
@@ -55,13 +82,17 @@ def find_dependence(values: np.ndarray, index: np.ndarray, resolution: Resolutio
             slopes = _exact_slopes(centred[earlier], centred[column], error[earlier], error[column])
             if slopes is not None:
                 free[column], relations[column] = False, (earlier, slopes)
+                tolerances[column] = (
+                    5 * np.abs(centred[column] - slopes @ centred[earlier]).max()
+                    + 1e-6 * centred[column].std()
+                )
                 intercepts[column] = means[column] - slopes @ means[earlier]
     if free.all():
         return None
     loadings = np.diag(free.astype(float))
     for column, (earlier, slopes) in relations.items():
         loadings[column, earlier] = slopes
-    return Dependence(index, free, loadings[:, free], np.where(free, 0, intercepts))
+    return Dependence(index, free, loadings[:, free], np.where(free, 0, intercepts), tolerances)
 
 
 def _suspects(centred: np.ndarray, free: np.ndarray, error: np.ndarray) -> np.ndarray:

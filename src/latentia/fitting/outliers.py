@@ -5,13 +5,15 @@ tails have long gaps all the way down, so they set nothing aside.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeGuard
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from latentia.core.block import Block
-from latentia.families import Family, Gaussian, Student
+from latentia.families import Exponential, Family, Gaussian, Poisson, Student
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Arranged, Ellipses
 from latentia.fitting.survey import Survey
@@ -21,6 +23,8 @@ from latentia.sources.base import Dataset
 _LARGEST_SHARE = 0.05
 _TAIL = 40  # Rows below the gap, whose spacing says how heavy the tail is.
 _SURPRISE = 9.0  # Under a power-law tail, a gap this many times the usual has probability e^-9.
+_SHORTEST_TAIL = 8
+_WIDEST_COUNTS = 100
 _LEAST_RATIO = 2.0
 _INFLUENCE = 0.05  # A row's squared distance over the number of rows: its share of the variance.
 
@@ -34,8 +38,37 @@ def is_at_risk(family: Family) -> TypeGuard[Gaussian]:
     return isinstance(family, Gaussian) and not isinstance(family, Student)
 
 
-def far_rows(family: Gaussian, survey: Survey) -> Selector | None:
+@dataclass(frozen=True, eq=False)
+class _LogScale(Gaussian):
+    """Counts and waiting times, on a scale where their tails are as light as a Gaussian's."""
+
+    offset: Any = 1.0
+
+    def values(self, block: Block) -> np.ndarray:
+        return np.log(super().values(block) + self.offset)
+
+
+def _as_measurements(family: Family, pool: Block) -> Gaussian | None:
+    if is_at_risk(family):
+        return family
+    if (
+        not isinstance(family, Poisson | Exponential)
+        or family.companion
+        or len(family.columns.index) > _WIDEST_COUNTS
+        or pool.is_sparse
+    ):
+        return None
+    typical = np.nanmedian(
+        np.c_[pool.columns(family.columns.index), np.ones(len(family.columns.index))], axis=1
+    )
+    offset = np.where(typical > 0, typical, 1)[:, None]
+    return _LogScale("diag", offset).bind(family.columns, pool)
+
+
+def far_rows(modelled: Family, survey: Survey) -> Selector | None:
     """Outliers beyond all the data. They are found before any fit, so all candidates see the same rows."""
+    if (family := _as_measurements(modelled, survey.pool)) is None:
+        return None
     distances, data = _distance_from_bulk(family, survey.pool), survey.data
     keep = 4 * (_most_rows(family, data) + _TAIL)
 
@@ -56,9 +89,8 @@ def far_rows(family: Gaussian, survey: Survey) -> Selector | None:
 
 
 def stray_rows(model: LatentModel, parameters: Any, counts: np.ndarray, sample: Dataset) -> Selector | None:
-    """Outliers between clusters, which only a fit can show: far from every component but for their own pull."""
-    block = sample.whole
-    assert block is not None
+    """Outliers between clusters, which only a fit shows: but for their own pull, far from all components."""
+    block = sample.block
     for family, own in zip(model.emissions.families, parameters.emissions, strict=True):
         if not is_at_risk(family) or family.prior is not None or not 1 < len(counts) == model.n_components:
             continue
@@ -122,33 +154,39 @@ def _distance_from_bulk(family: Gaussian, pool: Block) -> Distances:
 
 
 def _most_rows(family: Gaussian, data: Dataset) -> int:
-    """More rows than this could hold a healthy component of their own."""
-    n_columns = len(family.centre)
-    return int(min(2 * (n_columns + 1) if n_columns > 1 else 2, _LARGEST_SHARE * data.n_rows))
+    """More scattered rows than this can hold a broad, healthy component of their own."""
+    return int(min(4 * (len(family.centre) + 1), _LARGEST_SHARE * data.n_rows))
 
 
 def _cutoff(family: Gaussian, data: Dataset, farthest: tuple[np.ndarray, ...], least: float) -> float | None:
-    """The squared distance beyond which rows are set aside, from the farthest ones' distances, values and weights."""
+    """The squared distance beyond which rows go, from the farthest ones' distances, values and weights."""
     (squared, values, weights), most = farthest, _most_rows(family, data)
-    every, (squared, firsts) = squared, np.unique(squared[squared > 0], return_index=True)
-    values, squared = values[:, every > 0][:, firsts[::-1]], squared[::-1]
-    gaps = -np.diff(np.log(squared[: most + _TAIL + 1])) / 2
-    scaled = gaps * np.arange(1, len(gaps) + 1)  # Exponential with one mean, under any power-law tail.
-    for count in range(min(most, len(gaps) - 8), 0, -1):
-        nearest = squared[count - 1]
-        isolated = (
-            gaps[count - 1] > np.log(_LEAST_RATIO)
-            and gaps[count - 1] > _SURPRISE * scaled[count:][:_TAIL].mean()
-        )
-        few = weights[every >= nearest].sum() <= _LARGEST_SHARE * data.total_weight
-        if isolated and few and nearest > least and not _is_cluster(values[:, :count], family):
-            return float(np.sqrt(nearest) * np.sqrt(squared[count]))
+    order = np.argsort(-squared, kind="stable")[: np.count_nonzero(squared)]
+    logs, values, weights = np.log(squared[order]) / 2, values[:, order], weights[order]
+    firsts = np.flatnonzero(np.diff(logs, prepend=np.inf))  # Of each distinct distance.
+    for count in range(min(most, len(firsts) - 1), 0, -1):
+        end = firsts[count]
+        gap, tail = logs[end - 1] - logs[end], logs[end : end + _TAIL]
+        # Hill's estimate. Under any power-law tail, a gap times its rank is exponential with this mean.
+        usual = tail.mean() - tail[-1]
+        isolated = len(tail) >= _SHORTEST_TAIL and gap > max(np.log(_LEAST_RATIO), _SURPRISE * usual)
+        few = weights[:end].sum() <= _LARGEST_SHARE * data.total_weight
+        if (
+            isolated
+            and few
+            and logs[end - 1] > np.log(least) / 2
+            and not _hold_a_cluster(values[:, firsts[:count]], values[:, end:], family)
+        ):
+            return float(np.exp(logs[end - 1] + logs[end]))
     return None
 
 
-def _is_cluster(values: np.ndarray, family: Gaussian) -> bool:
-    """Whether the far rows are close together, and enough for a component of their own."""
-    if values.shape[1] <= max(family.rows_needed()[0] + 1, 3):
-        return False
-    z = np.nan_to_num((values - family.centre[:, None]) / family.spread[:, None])
-    return bool(z.var(axis=1).sum() < 0.04 * (z.mean(axis=1) ** 2).sum())
+def _hold_a_cluster(far: np.ndarray, near: np.ndarray, family: Gaussian) -> bool:
+    """Whether enough of the far rows (D, rows) lie close together to be a component."""
+    centre = np.median(near := np.nan_to_num(near), axis=1, keepdims=True)
+    spread = np.abs(near - centre).mean(axis=1, keepdims=True) + 1e-9 * family.spread[:, None]
+    far = np.nan_to_num((far - centre) / spread).T
+    neighbours = (
+        cdist(far, far) < np.maximum(0.1 * np.linalg.norm(far, axis=1), 2 * np.sqrt(far.shape[1]))
+    ).sum(axis=0)
+    return bool(neighbours.max() >= max(family.rows_needed()[0] + 1, 3))

@@ -1,6 +1,6 @@
 """From an input to data that is ready to fit: blocks, bound families, and what was set aside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -57,11 +57,7 @@ def prepare(
     families = _bound(layout.groups, survey.pool)
     selectors = [
         strays,
-        *(
-            outliers.far_rows(family, survey)
-            for family in families
-            if protect and outliers.is_at_risk(family)
-        ),
+        *(outliers.far_rows(family, survey) for family in families if protect),
     ]
     set_aside = np.empty(0, np.int64)
     if found := [selector for selector in selectors if selector]:
@@ -90,8 +86,20 @@ def prepare(
     if not kept:
         what = "There is 1 sample" if source.n_rows == 1 else "Every column is constant or empty"
         raise InputError(f"{what}, so there is nothing to fit")
-    schema = replace(layout.schema, left_out=left_out)
-    return Prepared(schema, tuple(kept), survey, first_survey.data, set_aside, tuple(dependences))
+    schema, all_rows = replace(layout.schema, left_out=left_out), first_survey.data
+    if any(
+        survey.data.missing[own.index[own.free]].any() and own.loadings[~own.free].any()
+        for own in dependences
+    ):
+        blocks = blocks.map(partial(solved, dependences))
+        survey, all_rows = look(without_rows(blocks, set_aside)), look(blocks).data
+    return Prepared(schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))
+
+
+def solved(dependences: Sequence[Dependence], block: Block) -> Block:
+    for dependence in dependences:
+        block = dependence.solved(block)
+    return block
 
 
 def without_rows(blocks: Source, rows: np.ndarray) -> Source:
@@ -121,7 +129,8 @@ def _survey(layout: Layout, n_rows: int, n_components: int, blocks: Source) -> S
         if isinstance(family, Gaussian):
             if len(columns.index) > MAX_CORRELATED_COLUMNS and not family.structure.is_diagonal:
                 raise InputError(
-                    f"{len(columns.index):,} correlated columns are past the limit of {MAX_CORRELATED_COLUMNS:,}. "
+                    f"{len(columns.index):,} correlated columns are past the limit of "
+                    f"{MAX_CORRELATED_COLUMNS:,}. "
                     'Use covariance_type="diag", or fewer columns'
                 )
             survey = survey.with_rare_values(columns.index)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
 from latentia.engine.loop import Engine
 from latentia.fitting.survey import thinned
 from latentia.models.latent import LatentModel
@@ -27,7 +26,7 @@ def replicates(
     n_replicates: int,
     rng: np.random.Generator,
 ) -> Iterator[Any]:
-    """Replicates that collapse are drawn again."""
+    """Replicates that collapse are drawn again. If most do, there are fewer than asked for."""
     share = _MATCHING_ROWS / data.n_rows
     witnesses = [block for block in data.blocks.collect(lambda block: thinned(block, share)) if block.n_rows]
     original = [model.responsibilities(parameters, block) for block in witnesses]
@@ -51,9 +50,6 @@ def replicates(
             found += 1
             if found == n_replicates:
                 return
-    raise InputError(
-        "Most refits to reweighted rows collapse: the model has more components than the data supports"
-    )
 
 
 def _reweighted(seed: int, row_weight: float, block: Block) -> Block:

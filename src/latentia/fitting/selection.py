@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from latentia.core.statistics import merge
 from latentia.engine.search import Effort
 from latentia.engine.state import Stop
 from latentia.engine.stopping import Race
-from latentia.fitting.fitter import Fit, Fitter
+from latentia.fitting.fitter import Fit, Fitter, NotFiniteError
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
 
@@ -91,7 +92,9 @@ class Selector:
                 self._try((n_components, structure), Stage.SCREENED)
         self.fitter.engine = exact
         if len(structures) == 1 and len(self.candidates) <= _FEW_CANDIDATES and self._is_small:
-            for key in list(self.candidates):
+            for key in [
+                key for key, own in self.candidates.items() if not own.fit.run.penalty and not own.fit.notes
+            ]:
                 self._try(key, Stage.FINAL)
         while contest := self._next_contest(Stage.FINAL if len(structures) == 1 else Stage.CHALLENGED):
             self._try(*contest)
@@ -138,7 +141,14 @@ class Selector:
                 patience=0,
                 race=Race(bar) if is_first else Race(bar, first_cull=2, optimism=8),
             )
-        candidate = self.judged(self.fitter.fit(model, leads, effort), key[1], stage)
+        try:
+            candidate = self.judged(self.fitter.fit(model, leads, effort), key[1], stage)
+        except NotFiniteError:
+            if not self.candidates:
+                raise
+            if earlier:
+                self.candidates[key] = replace(earlier, stage=stage)
+            return
         if earlier and earlier.standing < (candidate.standing[0], candidate.standing[1] - 0.01):
             resumed = self.fitter.resume(earlier.fit.model, earlier.fit.run.parameters)
             candidate = self.judged(replace(resumed, notes=earlier.fit.notes), key[1], stage)
@@ -164,8 +174,7 @@ class Selector:
         """Partitions from the fits with as many components, one fewer, and one more."""
         if self.fitter.n_init != "auto":
             return
-        n_components, block, rng = key[0], self.fitter.sample(model).whole, self.fitter.rng
-        assert block is not None
+        n_components, block, rng = key[0], self.fitter.sample(model).block, self.fitter.rng
 
         def neighbours(wanted: int) -> list[Fit]:
             found = [
@@ -220,14 +229,17 @@ class Selector:
         return min(self.candidates, key=lambda key: self.candidates[key].standing)
 
     def _most_components(self) -> float:
-        return min(self.fitter.n_distinct, self.fitter.survey.data.total_weight / self.fitter.row_weight / 3)
+        return min(
+            self.fitter.survey.n_distinct,
+            self.fitter.survey.data.total_weight / self.fitter.survey.row_weight / 3,
+        )
 
     @property
     def _is_small(self) -> bool:
         return self.fitter.data.n_rows * len(self.fitter.data.missing) <= 20_000
 
 
-def component_counts(n_components: object) -> list[int] | None:
+def component_counts(n_components: Any) -> list[int] | None:
     """None for "auto"."""
     if isinstance(n_components, str) and n_components == "auto":
         return None
@@ -236,6 +248,7 @@ def component_counts(n_components: object) -> list[int] | None:
         isinstance(k, int | np.integer) and 1 <= k <= MAX_COMPONENTS for k in listed
     ):
         raise InputError(
-            f'n_components must be "auto", a whole number from 1 to {MAX_COMPONENTS:,} or a range of them, not {n_components!r}'
+            'n_components must be "auto", '
+            f"a whole number from 1 to {MAX_COMPONENTS:,} or a range of them, not {n_components!r}"
         )
     return sorted({int(k) for k in listed})

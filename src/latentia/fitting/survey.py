@@ -35,6 +35,11 @@ class Survey:
         data = Dataset(blocks, sum(counts), float(sum(weights)), np.any(missing, axis=0))
         return cls(data, pool, share == 1, max(labels))
 
+    @property
+    def row_weight(self) -> float:
+        """One row's weight. Weights are frequencies, but those below 1 still belong to whole rows."""
+        return min(1.0, self.data.total_weight / self.data.n_rows)
+
     @cached_property
     def distinct_rows(self) -> Block:
         """The pool with equal rows merged, where that pays: if it is small, or if many rows repeat."""
@@ -57,7 +62,7 @@ class Survey:
         return merged(self.pool.take(slice(None, None, max(self.pool.n_rows // n_rows, 1)))).n_rows
 
     def with_rare_values(self, index: np.ndarray) -> "Survey":
-        """Add rows to the pool, so that one of these columns is constant there only if it is so everywhere."""
+        """Add rows to the pool, so that these columns are constant there only if they are everywhere."""
         values = self.pool.columns(index)
         low = np.fmin.reduce(values, axis=1)
         flat = ~(np.fmax.reduce(values, axis=1) > low)
@@ -97,7 +102,7 @@ def thinned(block: Block, share: float, salt: int = 0) -> Block:
 
 
 def merged(block: Block) -> Block:
-    """Equal rows as one weighted row, in sorted order. So neither repeats nor the rows' order change a fit."""
+    """Equal rows as one weighted row, sorted, so that neither repeats nor their order change a fit."""
     if block.bounds is not None or block.is_sparse:
         return block
     keys = block.values if block.labels is None else np.vstack([block.values, block.labels])

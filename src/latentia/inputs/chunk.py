@@ -39,10 +39,11 @@ class Chunk:
 
     @classmethod
     def of(cls, X: Any, first_row: int = 0) -> "Chunk":
-        data = X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else _tabular(X)
+        data: Any = X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else _tabular(X)
         if not data.shape[1]:
             raise InputError(
-                f"The table has no columns: 0 feature(s) (shape={data.shape}) while a minimum of 1 is required."
+                f"The table has no columns: 0 feature(s) (shape={data.shape}) while a minimum of 1 is "
+                "required."
             )
         if data.shape[1] > MAX_COLUMNS and not sparse.issparse(data):
             raise InputError(f"The table has {data.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
@@ -93,7 +94,8 @@ class Chunk:
             if isinstance(cells, Words):
                 row = int((cells.codes >= 0).argmax())
                 raise InputError(
-                    f"{self.at(place, row)}: {cells.levels[cells.codes[row]]!r} is not a number. Leave the column out, or model it as categorical with Mixture"
+                    f"{self.at(place, row)}: {cells.levels[cells.codes[row]]!r} is not a number. "
+                    "Correct it, or leave the column out"
                 )
         if cells.dtype.kind == "M":
             raise InputError(
@@ -133,7 +135,8 @@ class Chunk:
             bad = ~((weights >= 0) & (weights < np.inf))
             if bad.any():
                 raise InputError(
-                    f"The weight of row {self.first_row + bad.argmax()} is {weights[bad.argmax()]}. Weights must be finite and not negative"
+                    f"The weight of row {self.first_row + bad.argmax()} is {weights[bad.argmax()]}. "
+                    "Weights must be finite and not negative"
                 )
         if labels is not None:
             labels = self._per_row(labels, "for labels")
@@ -168,7 +171,7 @@ def _tabular(X: Any) -> Any:
             raise InputError("Expected a 2-D sparse matrix. Reshape your data")
         return sparse.csr_array(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         frame = nw.from_native(X, pass_through=True, allow_series=True)
     except nw.exceptions.DuplicateError as error:
@@ -177,12 +180,17 @@ def _tabular(X: Any) -> Any:
         return (frame if frame.name is not None else frame.alias("x0")).to_frame()
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
         return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    if isinstance(X, list | tuple) and len(X) < 10_000 and len({np.shape(item)[:1] for item in X}) > 1:
+        raise InputError(
+            "The rows differ in length. For several sequences, stack them and give their lengths"
+        )
     array = np.asarray(X)
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported")
     if array.ndim != 2:
         raise InputError(
-            f"Expected a 2-D table, got a {array.ndim}-D array. Reshape your data: use reshape(-1, 1) for one column, "
+            f"Expected a 2-D table, got a {array.ndim}-D array. Reshape your data: use reshape(-1, "
+            "1) for one column, "
             "or reshape(1, -1) for one row"
         )
     return array if array.dtype.kind in "fiub" else _frame_of_objects(np.asarray(X, dtype=object))
@@ -211,6 +219,14 @@ def _cells_of(series: nw.Series[Any]) -> Cells:
     native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "fiub":
         return np.asarray(native.to_numpy())
+    if series.implementation.is_pandas() and str(native.dtype) == "category":
+        levels = [
+            level if isinstance(level, str | int | float) else str(level)
+            for level in native.cat.categories.tolist()
+        ]
+        return Words(native.cat.codes.to_numpy().astype(np.int64), levels, True)
+    if str(getattr(native, "dtype", "")).startswith("period"):
+        return native.dt.to_timestamp().to_numpy()
     import pyarrow as pa
 
     from latentia.tables.arrays import as_numpy, encode
@@ -223,9 +239,7 @@ def _cells_of(series: nw.Series[Any]) -> Cells:
     if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
         if pa.types.is_duration(kind):
             return as_numpy(column.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
-        return column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False).to_numpy(
-            zero_copy_only=False
-        )
+        return column.to_numpy(zero_copy_only=False)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return as_numpy(column)
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):

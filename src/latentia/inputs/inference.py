@@ -48,7 +48,7 @@ class Profile:
         whole = cells.dtype.kind != "f" or bool(
             (filled[:100] == np.rint(filled[:100])).all() and (filled == np.rint(filled)).all()
         )
-        levels, tally = ([], np.empty(0)) if many else np.unique(filled, return_counts=True)
+        levels, tally = ([], np.empty(0, int)) if many else np.unique(filled, return_counts=True)
         counts = (
             None
             if many
@@ -93,8 +93,12 @@ class Profile:
         return float(self.levels[np.searchsorted(running, share * self.n_filled)])
 
 
-def infer(name: str, profile: Profile, weighted: bool) -> tuple[str | None, str]:
-    """A family's name, or None to leave the column out, and the reason."""
+def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str | None, str]:
+    """A family's name, or None to leave the column out, and the reason.
+
+    Numbers that the user `named` are not identifiers, nor are a `weighted` frequency table's values.
+    """
+    wanted = named or weighted
     n_levels = MAX_LEVELS + 1 if profile.counts is None else len(profile.counts)
     mostly_distinct = n_levels > min(max(profile.n_filled // 2, 12), MAX_LEVELS)
     if not profile.n_filled:
@@ -106,15 +110,15 @@ def infer(name: str, profile: Profile, weighted: bool) -> tuple[str | None, str]
     if n_levels == 2:
         return "bernoulli", "two values"
     if profile.kind != "numbers":
-        unique = n_levels == profile.n_filled > 5 and not weighted
+        unique = n_levels == profile.n_filled > 5 and not wanted
         if n_levels > MAX_LEVELS or ((mostly_distinct or unique) and profile.kind == "words"):
             return None, "it is an identifier or free text"
         return "categorical", f"{n_levels} levels"
     if not profile.whole:
         return "gaussian", "measurements"
-    if _IDENTIFIER_NAME.search(name):
+    if not named and _IDENTIFIER_NAME.search(name):
         return None, "it is an identifier, by its name"
-    if not weighted and _numbers_the_rows(profile, n_levels):
+    if not wanted and _numbers_the_rows(profile, n_levels):
         return None, "it numbers the rows"
     if profile.low >= 0 and _COUNT_NAME.search(name):
         return "poisson", "whole numbers, named as a count"

@@ -1,5 +1,6 @@
 """From a `family` argument and an input to a schema: which columns are used, and by which family."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from latentia.core.errors import InputError
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.statistics import merge
 from latentia.families import REGISTRY, Bernoulli, Family, Gaussian
 from latentia.families.base import Columns
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import MAX_LEVELS, Profile, infer
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import Field, Schema
+from latentia.inputs.schema import Field, Schema, spelling
 
 _YES = {"yes", "y", "true", "t", "1", "是"}
 
@@ -44,12 +45,12 @@ def lay_out(source: Input, family: Any) -> Layout:
     all_binary = all(profiles[place].is_binary for place in automatic) and any(
         len(profiles[place].levels) == 2 for place in automatic
     )
-    left_out = {}
+    left_out, named = {}, {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
     for place in automatic:
         name, reasons[place] = (
             ("bernoulli", "two values")
             if all_binary
-            else infer(head.title(place), profiles[place], source.is_weighted)
+            else infer(head.title(place), profiles[place], place in named, source.is_weighted)
         )
         if name is None:
             left_out[head.title(place)] = reasons[place]
@@ -77,8 +78,15 @@ def lay_out(source: Input, family: Any) -> Layout:
     constants = {
         head.title(p): profiles[p].levels[0]
         for p in automatic
-        if p not in used and len(profiles[p].levels) == 1
+        if p not in used and _is_fixed_number(profiles[p])
     }
+    for column in columns:
+        if len(set(map(spelling, column.levels or ()))) < len(column.levels or ()):
+            warnings.warn(
+                f"Column {column.name!r} has levels that differ only in case or spaces. They are kept apart.",
+                FitWarning,
+                stacklevel=2,
+            )
     schema = Schema(
         tuple(map(head.title, range(len(head.names)))), backend, tuple(columns), left_out, constants
     )
@@ -115,6 +123,11 @@ def _requested(head: Chunk, family: Any) -> dict[int, Family | None]:
     return chosen
 
 
+def _is_fixed_number(profile: Profile) -> bool:
+    """A lone word or a lone 1 may be a tick, whose blanks mean "no". Another lone number is a constant."""
+    return profile.kind == "numbers" and profile.low == profile.high != 1
+
+
 def _sparse_family(matrix: sparse.sparray) -> Family:
     """One family for all columns, which keeps the rows sparse."""
     cells = matrix.data[~np.isnan(matrix.data)]
@@ -145,7 +158,8 @@ def _levels(
     if family.coded:
         if profile.counts is None:
             raise InputError(
-                f"Column {head.title(place)!r} has more than {MAX_LEVELS:,} levels, the limit for a categorical column"
+                f"Column {head.title(place)!r} has more than {MAX_LEVELS:,} levels, "
+                "the limit for a categorical column"
             )
         if not levels:
             raise InputError(f"Column {head.title(place)!r} is empty. Leave it out")
@@ -156,7 +170,8 @@ def _levels(
         return None
     if len(levels) != 2:
         raise InputError(
-            f"Column {head.title(place)!r} does not have two values, so it is not Bernoulli. Use the categorical family"
+            f"Column {head.title(place)!r} does not have two values, so it is not Bernoulli. "
+            "Use the categorical family"
         )
     return levels[::-1] if str(levels[0]).lower() in _YES and isinstance(levels[0], str) else levels
 
@@ -164,7 +179,7 @@ def _levels(
 def _grouped(
     families: list[Family], columns: list[Field], companions: dict[Any, int]
 ) -> list[tuple[Family, Columns]]:
-    """Columns with equal built-in families share one. A user's family is shared where it is the same object."""
+    """Columns with equal built-in families share one. A user's is shared where it is one object."""
     keys = {id(family): family for family in families}
     settings = {
         key: (type(family), *(getattr(family, option.name) for option in fields(family) if option.repr))

@@ -1,7 +1,6 @@
 """Turn any input into a source of chunks, without reading more of it than its size."""
 
 import os
-import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,7 +63,10 @@ class Input:
 def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> Input:
     """`bounds` are those of sequences, which a memory map's chunks then keep whole."""
     if isinstance(X, str | os.PathLike) and Path(X).suffix.lower() == ".npy":
-        X = np.load(X, mmap_mode="r", allow_pickle=False)
+        try:
+            X = np.lib.format.open_memmap(X, "r")
+        except ValueError as error:
+            raise InputError(f"Cannot read {X} as a .npy file of numbers: {error}") from None
         X = X[:, None] if X.ndim == 1 else X
     if is_dask(X):
         from latentia.inputs.dask import open_dask
@@ -84,14 +86,10 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
 
 
 def input_files(X: Any) -> list[Path]:
-    """The files that an input reads."""
-    return (
-        _parquet_files(X)
-        if _are_paths(X)
-        else [Path(X.filename)]
-        if isinstance(X, np.memmap) and X.filename
-        else []
-    )
+    """The files and folders that an input reads."""
+    if isinstance(X, np.memmap) and X.filename:
+        return [Path(X.filename)]
+    return _as_paths(X) if _are_paths(X) else []
 
 
 def is_dask(X: Any) -> bool:
@@ -132,47 +130,36 @@ def _open_in_slices(
 
 def _open_parquet(X: Any, n_jobs: int | None) -> Input:
     import pyarrow as pa
-    import pyarrow.parquet as pq
+    from pyarrow.dataset import get_partition_keys
+    from pyarrow.parquet import ParquetFile
 
-    def part(path: Path, metadata: Any, group: int, first_row: int) -> Iterator[Chunk]:
+    from latentia.tables.parquet import open_dataset
+
+    def part(file: Any, group: int, first_row: int) -> Iterator[Chunk]:
+        keys = get_partition_keys(file.partition_expression)
         # A buffer, and no reading ahead, keep memory flat however large a row group is.
-        with pq.ParquetFile(path, metadata=metadata, buffer_size=2**20, pre_buffer=False) as file:
-            size = max(_CHUNK_CELLS // len(names), 1024)
-            for batch in file.iter_batches(size, row_groups=[group], columns=names, use_threads=False):
-                yield Chunk.of(pa.table(batch).select(names), first_row)
+        with ParquetFile(file.path, metadata=file.metadata, buffer_size=2**20, pre_buffer=False) as reader:
+            for batch in reader.iter_batches(
+                max(_CHUNK_CELLS // len(schema), 1024), [group], use_threads=False
+            ):
+                own = set(batch.schema.names)
+                columns = [
+                    batch[f.name]
+                    if f.name in own
+                    else pa.repeat(pa.scalar(keys.get(f.name), f.type), len(batch))
+                    for f in schema
+                ]
+                yield Chunk.of(pa.table(columns, schema.names).cast(schema), first_row)
                 first_row += batch.num_rows
 
-    parts, n_rows, head = [], 0, None
-    for path in _parquet_files(X):
-        try:
-            metadata = pq.read_metadata(path)
-        except pa.ArrowInvalid as error:
-            raise InputError(
-                f"{path} is not a whole Parquet file. Fits read Parquet and .npy files; read others into a frame"
-            ) from error
-        schema = metadata.schema.to_arrow_schema()
-        if head is None:
-            names = [name for name in schema.names if not name.startswith("__index_level_")]
-            head = Chunk.of(schema.empty_table().select(names))
-        if absent := [name for name in names if name not in schema.names]:
-            raise InputError(f"{path} lacks the column {absent[0]!r}, which the first file has")
-        for group in range(metadata.num_row_groups):
-            parts.append(partial(part, path, metadata, group, n_rows))
-            n_rows += metadata.row_group(group).num_rows
-    if head is None:
-        raise InputError(f"There are no .parquet files in {X}")
-    return Input(StreamSource(parts, n_jobs), n_rows, head)
+    dataset, parts, n_rows = open_dataset(_as_paths(X)), [], 0
+    schema = dataset.schema
+    for file in dataset.get_fragments():
+        for group in range(file.metadata.num_row_groups):
+            parts.append(partial(part, file, group, n_rows))
+            n_rows += file.metadata.row_group(group).num_rows
+    return Input(StreamSource(parts, n_jobs), n_rows, Chunk.of(schema.empty_table()))
 
 
-def _parquet_files(X: Any) -> list[Path]:
-    paths = [Path(path) for path in (X if isinstance(X, list | tuple) else [X])]
-    # Padding the numbers puts part.2 before part.10.
-    return [
-        file
-        for path in paths
-        for file in (sorted(path.rglob("*.parquet"), key=_natural) if path.is_dir() else [path])
-    ]
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+def _as_paths(X: Any) -> list[Path]:
+    return [Path(path) for path in (X if isinstance(X, list | tuple) else [X])]

@@ -72,7 +72,8 @@ class Schema:
             return [chunk.place(field.name, "which the model was fitted on") for field in self.fields]
         if chunk.data.shape[1] != len(self.names):
             raise InputError(
-                f"X has {chunk.data.shape[1]} features, but {estimator} is expecting {len(self.names)} features as input"
+                f"X has {chunk.data.shape[1]} features, "
+                f"but {estimator} is expecting {len(self.names)} features as input"
             )
         return self._places
 
@@ -117,16 +118,16 @@ class Schema:
         else:
             distinct, codes = np.unique(cells, return_inverse=True)
             found = distinct.tolist()
-        known = {_spelling(level): code for code, level in enumerate(field.levels)} | {
+        known = {spelling(level): code for code, level in enumerate(field.levels)} | {
             level: code for code, level in enumerate(field.levels)
         }
         table = np.array(
-            [*(known.get(level, known.get(_spelling(level), np.nan)) for level in found), np.nan], float
+            [*(known.get(level, known.get(spelling(level), np.nan)) for level in found), np.nan], float
         )
         if unseen := [
             plain(level)
             for level, code in zip(found, table, strict=False)
-            if np.isnan(code) and level == level and _spelling(level)
+            if np.isnan(code) and level == level and spelling(level)
         ]:
             shown = ", ".join(map(repr, unseen[:5])) + ", ..." * (len(unseen) > 5)
             warnings.warn(
@@ -223,5 +224,5 @@ def _summed(values: sparse.sparray) -> sparse.sparray:
     return values
 
 
-def _spelling(level: Any) -> str:
+def spelling(level: Any) -> str:
     return str(plain(level)).strip().casefold()

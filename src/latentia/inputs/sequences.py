@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from latentia.core.errors import InputError
@@ -74,7 +75,8 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
         first, second = chunk.first_row + order[twice.argmax() : twice.argmax() + 2]
         within = "" if id_column is None else f" and the same {id_column!r}"
         raise InputError(
-            f"Rows {first} and {second} have the same {time_column!r}{within}. Duplicate times have no order: merge or drop one"
+            f"Rows {first} and {second} have the same {time_column!r}{within}. "
+            "Duplicate times have no order: merge or drop one"
         )
     return replace(chunk, order=order, bounds=np.r_[0, np.flatnonzero(~same) + 1, chunk.n_rows])
 
@@ -83,8 +85,13 @@ def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
     place = chunk.place(name, f"for the {role}")
     cells = chunk.cells(place)
     if isinstance(cells, Words) and role == "time":
-        cells = chunk.parsed(place)
-        if isinstance(cells, Words):
+        is_ordered = (
+            cells.declared
+            and nw.is_ordered_categorical(chunk.data.get_column(chunk.names[place]))
+            and chunk.data.implementation.is_pandas()
+        )
+        cells = cells if is_ordered else chunk.parsed(place)
+        if isinstance(cells, Words) and not is_ordered:
             raise InputError(
                 f"Column {chunk.title(place)!r} holds neither numbers nor dates, so it cannot order the rows"
             )
@@ -99,7 +106,9 @@ def _arranged_in_parts(source: Input, id_column: Hashable | None, time_column: H
     if id_column is None:
         if not all(source.chunks.collect(lambda chunk: chunk.bounds is not None)) or time_column is not None:
             raise InputError("Sequences in Parquet files or Dask frames need an id column")
-        return source.map(lambda chunk: replace(chunk, bounds=np.minimum(chunk.bounds, chunk.n_rows)))
+        return source.map(
+            lambda chunk: replace(chunk, bounds=np.minimum(np.asarray(chunk.bounds), chunk.n_rows))
+        )
 
     def ids(chunk: Chunk) -> list[Any]:
         cells = chunk.cells(chunk.place(id_column, "for the id"))
@@ -109,7 +118,8 @@ def _arranged_in_parts(source: Input, id_column: Hashable | None, time_column: H
     for found in source.chunks.collect(ids):
         if split := seen.intersection(found):
             raise InputError(
-                f"The rows of {id_column} {split.pop()!r} lie in several row groups or partitions. Keep each sequence within one"
+                f"The rows of {id_column} {split.pop()!r} lie in several row groups or partitions. "
+                "Keep each sequence within one"
             )
         seen.update(found)
     return source.map(lambda chunk: _arranged(chunk, id_column, time_column))

@@ -140,8 +140,8 @@ def _emit(log_densities: np.ndarray, peaks: np.ndarray, scratch: np.ndarray, emi
     for t in range(n_rows):
         for group in range(emitted.shape[1] // LANES):
             for lane in range(LANES):
-                k = np.uintp(group * LANES + lane)
-                emitted[t, k] = scratch[min(k, np.uintp(n_states - 1)), t]
+                k = group * LANES + lane
+                emitted[t, np.uintp(k)] = scratch[np.uintp(min(k, n_states - 1)), t]
 
 
 @helper
@@ -156,7 +156,7 @@ def _recurse(
     backward: np.ndarray,
     evidence: np.ndarray,
 ) -> None:
-    """Both directions in one loop, so that each runs while the other waits. Both include the row's emission."""
+    """Both directions in one loop, so that each runs while the other waits. Both include the emission."""
     ahead, behind = 0.0, 0.0
     for k in range(emitted.shape[1]):
         forward[start, k] = max(initial[k] * emitted[start, k], FLOOR) if k < len(initial) else FLOOR
@@ -186,9 +186,9 @@ def _combine(forward: np.ndarray, backward: np.ndarray, joint: np.ndarray, overl
                     joint[k, t] = forward[t, k] * backward[t, k] / joint[k, t]
     for t in range(n_rows):
         overlap[t] = 0.0
-    for k in range(n_states):
+    for state in range(n_states):
         for t in range(n_rows):
-            overlap[t] += joint[k, t]
+            overlap[t] += joint[state, t]
 
 
 @helper

@@ -73,7 +73,8 @@ class Program:
         firsts = np.full(len(lines), -1)
         firsts[slots[::-1]] = np.arange(len(slots))[::-1]
         repeats = [
-            (line, np.flatnonzero(slots == line)[1:]) for line in np.flatnonzero(np.bincount(slots) > 1)
+            (line, np.flatnonzero(slots == line)[1:])
+            for line in np.flatnonzero(np.bincount(slots) > 1).tolist()
         ]
         return cls(
             np.array(

@@ -6,7 +6,7 @@ from latentia.kernels.jit import helper, kernel
 
 
 def partition(points: np.ndarray, weights: np.ndarray, uniforms: np.ndarray, n_steps: int) -> np.ndarray:
-    """Labels (R, rows) for points (D, rows). Each of K seeds is the best of T draws: `uniforms` is (R, K, T)."""
+    """Labels (R, rows) for points (D, rows). With `uniforms` (R, K, T), a seed is the best of T draws."""
     n_runs, n_centres, _ = uniforms.shape
     labels = np.zeros((n_runs, points.shape[1]), np.int64)
     centres = np.empty((n_centres, len(points) + 1))
@@ -100,7 +100,7 @@ def _claim(
 
 @helper
 def _average(points: np.ndarray, weights: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> None:
-    """The last column of `centres` holds each one's weight. An empty centre becomes NaN and claims nothing."""
+    """The last column of `centres` is each one's weight. An empty centre is NaN, and claims nothing."""
     for k in range(len(centres)):
         for j in range(centres.shape[1]):
             centres[k, j] = 0.0

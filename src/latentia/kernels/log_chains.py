@@ -10,7 +10,7 @@ from latentia.kernels.jit import helper, kernel
 def filter_in_logs(
     log_densities: np.ndarray, initial: np.ndarray, transitions: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Log probabilities (rows, K) of each state given the rows so far, and each row's log density given the earlier."""
+    """The states' logs (rows, K) given the rows so far, and each row's log density given the earlier."""
     filtered = np.array(log_densities.T, order="C")
     scores = np.empty(len(filtered))
     _filter(

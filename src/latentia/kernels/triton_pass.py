@@ -41,7 +41,8 @@ def triton_pass(
         triton.cdiv(n_features, sizes["SUMMED"]),
     )
     height, width = component_tiles * sizes["COMPONENTS"], feature_tiles * sizes["SUMMED"]
-    # Padding spares the kernels their masks: a padded component is impossible, a padded feature counts for nothing.
+    # Padding spares the kernels their masks: a padded component is impossible, a padded feature counts
+    # for nothing.
     padded = np.zeros((len(coefficients), width, height), np.float32)
     padded[:, 0] = -1e30
     padded[:, :n_features, :n_components] = coefficients.swapaxes(1, 2)

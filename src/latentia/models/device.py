@@ -30,7 +30,8 @@ def expect_on_device(block: DeviceBlock, plan: Plan) -> tuple[Totals, tuple[Any,
     centred = [density for density in others if isinstance(density, AroundMeans) and density.is_plain]
     if len(centred) < len(others):
         raise InputError(
-            "A GPU runs Gaussian columns and the families that are linear in a row's features. Student's t, the negative "
+            "A GPU runs Gaussian columns and the families that are linear in a row's features. "
+            "Student's t, the negative "
             "binomial, your own families and blanks among correlated columns need the CPU"
         )
     ellipsoids = [

@@ -28,7 +28,7 @@ class Plan:
     densities: list[Linear | General]
 
     def general(self, block: Block) -> tuple[np.ndarray | None, Callable[[Any], tuple[Any, ...]]]:
-        """The other families' total log density (R, K, rows), and a function from weights to their statistics."""
+        """The other families' log density (R, K, rows), and a function from weights to statistics."""
         results = [density(block) for density in self.densities if not isinstance(density, Linear)]
         total = None
         for log_density, _ in results:

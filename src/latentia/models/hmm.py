@@ -96,7 +96,7 @@ class HiddenMarkovModel(LatentModel):
         return self.emissions.plan(parameters.emissions, missing, offsets)
 
     def state_densities(self, plan: Plan, block: Block) -> tuple[np.ndarray, Any, Any]:
-        """Log densities (R, K, rows), each component's share of its state (R, K, M, rows), and `Plan.general`'s function."""
+        """Log densities (R, K, rows), shares within states (R, K, M, rows), and the statistics' collector."""
         log_densities, collect = plan.log_densities(block)
         within = None
         if self.n_mix > 1:
@@ -128,7 +128,7 @@ class HiddenMarkovModel(LatentModel):
     def decode(self, parameters: ChainParameters, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The most probable path, and each sequence's log joint probability without `log_base`."""
         return viterbi(
-            self.log_densities(parameters, block),
+            self.state_densities(self.plan(parameters, block.missing_columns()), block)[0][0],
             parameters.startprob[0],
             parameters.transmat[0],
             sequence_bounds(block),

@@ -70,7 +70,7 @@ class LatentModel(Model):
         """Refuse starting values that are not valid."""
 
     def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
-        block = _whole(data)
+        block = data.block
         return self.start(
             data,
             partitions.varied(self.geometry(block), self.n_components, n_runs, rng, self.start_kind),
@@ -80,11 +80,11 @@ class LatentModel(Model):
     def rearrange(self, parameters: Any, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
         if self.n_components == 1:
             return None
-        return self.start(data, self.optimum(parameters, _whole(data)).rearrangements(n_runs, rng), rng)
+        return self.start(data, self.optimum(parameters, data.block).rearrangements(n_runs, rng), rng)
 
     def start(self, data: Dataset, parts: Iterable[np.ndarray], rng: np.random.Generator) -> Any:
         """Starting parameters for partitions (K, rows) of the rows."""
-        block, parts = _whole(data), iter(parts)
+        block, parts = data.block, iter(parts)
         batches = []
         while group := list(islice(parts, max(_START_CELLS // (self.n_components * block.n_rows), 1))):
             weights = np.array([partitions.agree_with_labels(part, block) for part in group])
@@ -207,11 +207,6 @@ class LatentModel(Model):
 def _per_component(flags: Any, like: np.ndarray) -> Any:
     """With mixtures as emissions, a state has several components of a family."""
     return flags.reshape(*like.shape, -1).any(axis=-1) if np.ndim(flags) else flags
-
-
-def _whole(data: Dataset) -> Block:
-    assert data.whole is not None, "Starts are drawn on a sample"
-    return data.whole
 
 
 def check_probabilities(probabilities: Mapping[str, np.ndarray]) -> None:

@@ -12,8 +12,8 @@ from scipy.special import digamma, gammaln, polygamma
 
 from latentia.core.block import Block
 from latentia.inputs.corpus import lengths
-from latentia.kernels.topics import LEAST_LOG, dirichlet_terms
 from latentia.kernels.lanes import padded
+from latentia.kernels.topics import LEAST_LOG, dirichlet_terms
 from latentia.models.topics import Inference, Plan, TopicCounts, TopicModel, Topics
 from latentia.models.weights import expected_logs
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +28,7 @@ class Geometry:
     @classmethod
     def of(cls, emissions: Emissions, block: Block) -> "Geometry":
         parts = [family.embed(block) for family in emissions.families]
-        points = (
+        points: Any = (
             sparse.vstack(parts, format="csr") if any(map(sparse.issparse, parts)) else np.concatenate(parts)
         )
         if points.shape[0] > _WIDEST:

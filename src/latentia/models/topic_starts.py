@@ -10,8 +10,8 @@ import numpy as np
 
 from latentia.core.block import Block
 from latentia.inputs.corpus import entries, lengths
-from latentia.kernels.topics import reshare, share_out
 from latentia.kernels.lanes import blank_rows, padded
+from latentia.kernels.topics import reshare, share_out
 
 SWEEPS = 20  # Before the merge, and again after it.
 PRIOR = 0.1  # Imagined words, in each cell of both tables.

@@ -15,8 +15,8 @@ from latentia.core.storage import stored
 from latentia.core.threads import map_threads
 from latentia.core.trees import concatenate, take
 from latentia.inputs.corpus import Corpus, entries, lengths
-from latentia.kernels.topics import infer
 from latentia.kernels.lanes import blank_rows
+from latentia.kernels.topics import infer
 from latentia.models.topic_starts import Sketch, resketch, sketch
 from latentia.models.weights import Proportions
 

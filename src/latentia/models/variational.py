@@ -21,15 +21,13 @@ class VariationalMixture(MixtureModel):
     """An empty component is no flaw here. The search has to find out how many should be empty."""
 
     def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
-        assert data.whole is not None
         sizes = np.rint(np.linspace(self.n_components, 1, n_runs, endpoint=False)).astype(int)
-        geometry = self.geometry(data.whole)
+        geometry = self.geometry(data.block)
         parts = (next(partitions.varied(geometry, size, 1, rng, self.start_kind)) for size in sizes)
         return self.start(data, (self._padded(part) for part in parts), rng)
 
     def rearrange(self, parameters: Any, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
-        assert data.whole is not None
-        optimum = self.optimum(parameters, data.whole).occupied()
+        optimum = self.optimum(parameters, data.block).occupied()
         size = len(optimum.shares)
         parts = chain(
             [optimum.shares],

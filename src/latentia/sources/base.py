@@ -22,7 +22,7 @@ class Source(ABC):
 
     @abstractmethod
     def transform(self, function: Callable[[Any], Sequence[Maker]]) -> "Source":
-        """Replace each item by any number of new ones. `function` returns their makers, which may make None."""
+        """Replace each item by new ones. `function` returns their makers, which may make None."""
 
     def transient(self, function: Callable[[Any], Sequence[Maker]]) -> "Source":
         """As `transform`, for a single pass: the new items need not be kept."""
@@ -112,6 +112,11 @@ class Dataset:
     whole: Block | None = None  # All the rows as one block, where they are few enough to search on.
     is_sample: bool = False
     memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def block(self) -> Block:
+        assert self.whole is not None, "Only a sample is held as one block"
+        return self.whole
 
     @classmethod
     def of(

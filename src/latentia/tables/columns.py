@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from string import ascii_lowercase
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ class Column:
     problem: tuple[int, str] | None = None  # A row, and what is wrong with its cell.
     readings: dict[str, "Column"] = field(default_factory=dict)  # By convention, if two fit and they differ.
     merged: str | None = None  # An example of spellings that were made one.
+    is_plain: bool = False  # Whether the text is numbers that any program reads as we do.
 
 
 def read_stored(cells: Cells) -> Column:
@@ -44,10 +46,9 @@ def read_text(text: Cells, decimal: str | None, order: str | None, plain: bool) 
         values = numbers.parse_plain(numbers.without_blanks(text))
     proves = values is not None and matches(first, numbers.PROVES_POINT).any()
     if values is not None and (plain or (proves and not decimal)):
-        # Searching every cell for codes such as 007 is slow, and fractions or plain integers rule them out.
-        uncoded = proves or pc.all(pc.equal(values.cast(pa.string()), text)).as_py()
-        faithful = not matches(first if uncoded else text, numbers.SPELLED).any()
-        return Column(values, faithful, convention="." if proves else None)
+        # Searching every cell for codes such as 007 is slow, so only the likely ones are searched.
+        faithful = not matches(text.filter(_might_be_spelled(text)), numbers.SPELLED).any()
+        return Column(values, faithful, convention="." if proves else None, is_plain=True)
     if text.null_count < len(text) and (moments := dates.parse_iso(text)) is not None:
         return Column(moments, faithful=moments.type.tz is None)
     spellings = _Spellings(text)
@@ -55,6 +56,15 @@ def read_text(text: Cells, decimal: str | None, order: str | None, plain: bool) 
     if plain and "." in column.readings and not matches(spellings.text, ".*,.*").any():
         return column.readings["."]
     return column
+
+
+def _might_be_spelled(text: Cells) -> Cells:
+    padded = pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))
+    long = pc.and_(
+        pc.greater(pc.binary_length(text), to_arrow(np.array([15], np.int32))[0]),
+        pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")),
+    )
+    return pc.or_(pc.or_(padded, pc.starts_with(text, "+")), long)
 
 
 def tidy(text: Cells) -> Cells:
@@ -99,7 +109,10 @@ class _Spellings:
 
     def as_words(self) -> Column:
         """Spellings that differ only in case, width or a final period all become the commonest."""
-        _, groups = encode(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(self.words, "NFKD")), "."))
+        folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(self.words, "NFKD")), ".")
+        # In a doubled letter, as in the genotypes AA, Aa and aa, the case is the meaning.
+        is_code = matches(self.words, "|".join(letter * 2 for letter in ascii_lowercase))
+        _, groups = encode(pc.if_else(to_arrow(is_code), self.words, folded))
         by_count = np.argsort(-self.counts, kind="stable")
         commonest = by_count[np.unique(groups[by_count], return_index=True)[1]]
         words = self.words.take(to_arrow(commonest[groups]))

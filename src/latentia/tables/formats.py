@@ -8,6 +8,7 @@ import unicodedata
 import zipfile
 import zlib
 from datetime import timedelta
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -19,10 +20,15 @@ from latentia.tables.delimited import read_delimited
 from latentia.tables.encoding import decode
 from latentia.tables.grid import Grid, check_size, check_width, from_rows, split_head
 from latentia.tables.layout import first_rows
+from latentia.tables.parquet import open_dataset
 
 
 def read_grid(path: str, name: str, encoding: str | None, sheet: str | None, decimal: str | None) -> Grid:
     try:
+        if os.path.isdir(path):
+            cells = open_dataset([Path(path)]).to_table()
+            check_width(cells.num_columns, name)
+            return Grid(cells, np.arange(1, len(cells) + 1), stored=True)
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             stream = file if file.seekable() else _in_memory(file, name)
             if _starts(stream, b"\x1f\x8b"):

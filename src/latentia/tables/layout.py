@@ -16,6 +16,7 @@ Row = Sequence[str]
 TAIL = 30  # Rows searched for footnotes and totals.
 VALUE = re.compile(f"{numbers.LOOSE}|{dates.DATE}", re.IGNORECASE)
 BLANK = re.compile(numbers.BLANK, re.IGNORECASE)
+STRAY = re.compile("missing|unknown|error|invalid|pending|tbd|blank|empty|缺失|未知", re.IGNORECASE)
 UNIT = re.compile(r"[(\[].*[)\]]")
 FOOTNOTE = re.compile(r"[*†©]|# |```|(sources?|notes?|quelle|注|备注|.{0,2}来源)[:\uff1a]", re.IGNORECASE)
 TOTAL = re.compile(
@@ -78,7 +79,12 @@ def count_footnotes(tail: Sequence[Row], lines: Sequence[int]) -> int:
             end = index
         elif any(rest) or _kind(first) != "word" or not (rest or numeric or first == "```"):
             break
-        elif FOOTNOTE.match(first) or (rest and (numeric or lines[index] > lines[index - 1] + 1)):
+        elif FOOTNOTE.match(first) or (
+            rest
+            and (
+                (numeric and len(first.split()) + len(first) // 12 > 1) or lines[index] > lines[index - 1] + 1
+            )
+        ):
             end = index
     return len(tail) - end
 
@@ -149,7 +155,8 @@ def _are_units(row: Row, numeric: set[int]) -> bool:
     """Whether the row has words such as kg or m2 under the numeric columns, and nothing else."""
     cells = {place: cell for place, cell in enumerate(row) if cell and not UNIT.fullmatch(cell)}
     words = (
-        cell == "-" or (_kind(cell) == "word" and re.fullmatch(r"[^\d#]+\d?", cell))
+        cell == "-"
+        or (_kind(cell) == "word" and re.fullmatch(r"[^\d#]+\d?", cell) and not STRAY.fullmatch(cell))
         for cell in cells.values()
     )
     return any(row) and cells.keys() <= numeric and all(words)

@@ -22,6 +22,7 @@ class Table:
 
     frame: pa.Table  # int64, float64, timestamps and trimmed strings. Blanks are null.
     original: pa.Table  # For writing back: text wherever a type would lose something, as of 007.
+    verbatim: pa.Table  # For writing back as text: plain numbers keep their digits too, as in 1.10.
     lines: np.ndarray  # Each row's line or row number in the file.
     notes: tuple[str, ...]  # What was skipped or assumed.
     problems: dict[str, str]  # Why a column of mostly numbers or dates was left as strings.
@@ -59,10 +60,21 @@ def read_table(
         read.values if read.faithful and not grid.stored else cells
         for read, cells in zip(columns, grid.cells.columns, strict=True)
     ]
+    as_read = [
+        cells if read.is_plain else own
+        for read, cells, own in zip(columns, grid.cells.columns, kept, strict=True)
+    ]
     if not grid.stored:
         _drop_totals(grid, frame)
     count = len(grid.lines)
-    return Table(frame[:count], pa.table(kept, names=names)[:count], grid.lines, tuple(grid.notes), problems)
+    return Table(
+        frame[:count],
+        pa.table(kept, names=names)[:count],
+        pa.table(as_read, names=names)[:count],
+        grid.lines,
+        tuple(grid.notes),
+        problems,
+    )
 
 
 def _check_conventions(decimal: str | None, order: str | None) -> None:

@@ -40,12 +40,18 @@ def check_table_suffix(path: str) -> None:
 
 def check_outputs(outputs: Iterable[str], inputs: Iterable[str]) -> None:
     """Refuse, before any work is done, outputs that would destroy something or cannot be made."""
-    taken = {_identity(path): f"the input {path}" for path in inputs if path != "-"}
+    inputs = list(inputs)
+    taken = {_identity("/dev/stdin" if path == "-" else path): f"the input {path}" for path in inputs}
+    folders = [Path(path).resolve() for path in inputs if os.path.isdir(path)]
     for path in outputs:
-        identity = _identity(path)
+        identity, place = _identity(path), Path(path).resolve()
         if identity in taken:
             raise InputError(f"Cannot write {path}: it is also {taken[identity]}. Choose another name")
-        if not Path(os.path.realpath(path)).parent.is_dir():
+        if any(place.is_relative_to(folder) for folder in folders):
+            raise InputError(
+                f"Cannot write {path} inside the input folder: the next run would read it as data"
+            )
+        if not place.parent.is_dir():
             raise InputError(f"Cannot write {path}: its folder does not exist")
         if os.path.isdir(path):
             raise InputError(f"Cannot write {path}: it is a folder")

@@ -1,6 +1,6 @@
 """Arithmetic on covariances that are either matrices (R, K, D, D) or diagonals (R, K, D)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def plus_diagonal(covariances: np.ndarray, amounts: np.ndarray | float) -> np.nd
     return total
 
 
-def below(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def below(covariances: np.ndarray, floor: np.ndarray) -> Any:
     """Which covariances (R, K) are narrower than diag(floor) in some direction."""
     if covariances.ndim == 3:
         return (covariances < floor).any(axis=-1)
@@ -56,7 +56,7 @@ def raise_to(covariances: np.ndarray, floor: np.ndarray, which: np.ndarray) -> n
     # stays well conditioned when the columns' floors differ by many orders of magnitude.
     chosen = covariances[which][None]
     total = plus_diagonal(chosen, floor)
-    whitener = np.nan_to_num(whiteners(total)[0])
+    whitener = whiteners(total)[0]  # NaN after a leap to an indefinite matrix, which is then rejected.
     shares, axes = np.linalg.eigh(np.nan_to_num(whitener @ chosen @ whitener.swapaxes(-1, -2)))
     axes = total @ whitener.swapaxes(-1, -2) @ axes
     lift = (axes * np.maximum(1 - 2 * shares, 0)[..., None, :]) @ axes.swapaxes(-1, -2)

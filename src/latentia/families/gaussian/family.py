@@ -1,6 +1,6 @@
 """The multivariate Gaussian family."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from latentia.core.errors import InputError
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
 from latentia.core.trees import choose
-from latentia.families.base import EMPTY, Columns, Family, General, Linear, Trait, mean_and_deviation
+from latentia.families.base import EMPTY, Columns, Family, General, Linear, Trait, mean_and_deviation, state
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import AroundMeans, Ellipses
@@ -34,10 +34,6 @@ class MeansAndCovariances:
     covariances: np.ndarray  # (R, K, D, D), or (R, K, D) for a diagonal structure
 
 
-def _state(default: Any = None) -> Any:
-    return field(default=default, kw_only=True, repr=False)
-
-
 @stored
 @dataclass(frozen=True, eq=False)
 class Gaussian(Family):
@@ -46,12 +42,13 @@ class Gaussian(Family):
     name = "gaussian"
 
     covariance_type: str | None = None  # None takes the estimator's.
-    follows: bool = _state(False)  # Whether it did, and so takes part in a choice of structures.
-    ridge: float | None = _state()  # scikit-learn's reg_covar, in place of the floor.
-    prior: GaussianPrior | None = _state()
-    centre: np.ndarray = _state()
-    spread: np.ndarray = _state()
-    resolution: Resolution = _state()
+    _: KW_ONLY
+    follows: bool = state(False)  # Whether it did, and so takes part in a choice of structures.
+    ridge: float | None = state()  # scikit-learn's reg_covar, in place of the floor.
+    prior: GaussianPrior | None = state()
+    centre: np.ndarray = state()
+    spread: np.ndarray = state()
+    resolution: Resolution = state()
 
     @cached_property
     def structure(self) -> Structure:
@@ -190,6 +187,11 @@ class Gaussian(Family):
 
     def standardize(self, parameters: Any) -> Any:
         return parameters.means / self.spread, parameters.covariances / self.units
+
+    @property
+    def n_features(self) -> float:
+        size = len(self.centre)
+        return 2 * size if self.structure.is_diagonal else size * size / 2 + size
 
     @property
     def is_coarse(self) -> bool:

@@ -18,6 +18,7 @@ from latentia.kernels.matrices import rotate_jointly, whiteners
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ALIASES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
 _INNER_STEPS = 2
+_WIDEST_RANGE, _JACOBI_SWEEPS = 1e8, 10
 
 
 @stored
@@ -61,7 +62,7 @@ class Structure:
         )
 
     def constrain(self, own: np.ndarray, counts: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
-        """`own` and `previous` are (R, K, D, D), or (R, K, D) for a diagonal structure. `counts` is (R, K)."""
+        """`own` and `previous` are (R, K, D, D), or (R, K, D) for diagonals. `counts` is (R, K)."""
         if self.shape == "I":
             own = np.repeat(own.mean(axis=-1, keepdims=True), own.shape[-1], axis=-1)
         if self.is_free:
@@ -120,6 +121,15 @@ def _volumes(covariances: np.ndarray) -> np.ndarray:
 
 
 def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As NumPy's, but one run's NaN does not raise for the whole batch."""
-    values, vectors = np.linalg.eigh(np.where(np.isfinite(matrices), matrices, 0))
+    """As NumPy's, but exact for columns in far different units, and one run's NaN does not raise."""
+    matrices = np.ascontiguousarray(np.where(np.isfinite(matrices), matrices, 0))
+    variances, size = matrices.diagonal(axis1=-2, axis2=-1), matrices.shape[-1]
+    if (variances.max(axis=-1) < _WIDEST_RANGE * variances.min(axis=-1)).any():
+        values, vectors = np.linalg.eigh(matrices)
+    else:  # Jacobi's method keeps the small eigenvalues' digits.
+        turned, vectors = matrices.reshape(-1, 1, size, size), np.zeros(matrices.shape) + np.eye(size)
+        order = np.tile(np.arange(size, 0.0, -1), (len(turned), 1, 1))
+        for _ in range(_JACOBI_SWEEPS):
+            rotate_jointly(turned, order, vectors.reshape(-1, size, size))
+        values = turned.diagonal(axis1=-2, axis2=-1).reshape(matrices.shape[:-1])
     return np.where(values > 0, values, np.nan), np.ascontiguousarray(vectors)

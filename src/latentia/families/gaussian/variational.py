@@ -5,7 +5,7 @@ for diagonal and spherical ones. Where components or columns share a block, its 
 are those stated here times the number of sharers, which is scikit-learn's convention.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import digamma, gammaln
 from latentia.core.block import Block
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
-from latentia.families.base import Family
+from latentia.families.base import Family, state
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.family import Gaussian
@@ -36,7 +36,8 @@ class NormalWishart:
 class VariationalGaussian(Gaussian):
     """The density is the expected log density, and the log prior is minus the KL divergence."""
 
-    prior: GaussianPrior = field(default=None, kw_only=True, repr=False)  # type: ignore[assignment]
+    _: KW_ONLY
+    prior: GaussianPrior = state()
 
     def maximize(self, statistics: Moments, previous: Any) -> NormalWishart:
         covariance = algebra.plus_diagonal(statistics.covariance * self.units, self.ridge or 0.0)

@@ -1,0 +1,117 @@
+"""The best run of one model: choose starts, search on a sample, and polish on all the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.core.trees import concatenate, take
+from latentia.engine.loop import Engine
+from latentia.engine.search import Effort, polish, search
+from latentia.engine.state import Run, Stop
+from latentia.engine.stopping import Race
+from latentia.fitting.given import given_start, place_components
+from latentia.fitting.sample import sample_size, search_sample
+from latentia.fitting.survey import Survey
+from latentia.models.latent import LatentModel
+from latentia.sources.base import Dataset
+
+_RACE_WORK = 6e6  # Multiply-adds in one step of a race, beyond which more runs cost real time.
+_FINALISTS, _FINAL_CULL = 3, 10
+_BATCH_NUMBERS = 2**22
+
+
+@dataclass
+class Climber:
+    survey: Survey
+    engine: Engine
+    rng: np.random.Generator
+    n_init: int | str
+    n_jobs: int | None
+    place: Callable[[Dataset], Dataset] | None = None  # Moves the full passes to a device.
+    _samples: dict[int, Dataset] = field(default_factory=dict)
+
+    @cached_property
+    def data(self) -> Dataset:
+        survey = self.survey
+        if survey.is_complete and survey.distinct_rows.n_rows < survey.pool.n_rows:
+            return Dataset.of(survey.distinct_rows, n_jobs=self.n_jobs)
+        return survey.data
+
+    def sample(self, model: LatentModel) -> Dataset:
+        """The rows to search on. Models of about the same size share them."""
+        size, rows = sample_size(model, self.survey.data.n_rows), self.survey.distinct_rows
+        whole = self.survey.is_complete and rows.n_rows <= 3 * size
+        key = 0 if whole else int(np.log(size) / np.log(1.5))
+        if key not in self._samples:
+            seek_small = self.n_init == "auto" and model.n_components > 1 and not model.given
+            block = rows if whole else search_sample(self.survey, model, self.engine, self.rng, seek_small)
+            self._samples[key] = Dataset.of(block, 16 * model.n_components, self.n_jobs, is_sample=not whole)
+        return self._samples[key]
+
+    def best_run(self, model: LatentModel, leads: Sequence[np.ndarray], effort: Effort | None) -> Run:
+        """`leads` are partitions of the sample that are worth starting from. No `effort` means all of it."""
+        sample = self.sample(model)
+        if model.given:
+            start = given_start(model, sample, self.rng)
+            if place_components(model.given) or self.n_init == 1:
+                return self.climb(model, start)
+        if model.n_components == 1:
+            return self._best_of(model, 1)
+        if isinstance(self.n_init, int):
+            return self._best_of(model, self.n_init)
+        starts = model.start(sample, leads, self.rng) if leads else None
+        return self.searched(model, starts, effort or self._full_effort(model))
+
+    def searched(self, model: LatentModel, leads: Any, effort: Effort) -> Run:
+        sample, progress = self.sample(model), self.engine.progress
+        progress.announce(f"K={model.n_components}: searching")
+        race = replace(effort.race, bar=-np.inf) if sample.is_sample else effort.race
+        racer = replace(model, on_sample=sample.is_sample)
+        runs = search(self.engine, racer, sample, self.rng, replace(effort, race=race), leads)
+        progress.announce(f"K={model.n_components}: polishing")
+        if sample.is_sample or self.place:
+            return self._final_race(model, runs[: _FINALISTS if effort.patience else 1], effort.race)
+        if runs[0].objective < race.bar:
+            return runs[0]
+        best = polish(self.engine, model, sample, runs[0])
+        for run in runs[1:]:
+            if run.rank > best.rank:  # The leader degenerated on its way up.
+                best = max(best, polish(self.engine, model, sample, run), key=lambda run: run.rank)
+        return best
+
+    def climb(self, model: LatentModel, starts: Any) -> Run:
+        """The best of some runs over all the rows."""
+        return self.engine.climb(model, self._placed_data, starts)[0]
+
+    def _best_of(self, model: LatentModel, n_starts: int) -> Run:
+        starts = model.impose(model.initialize(self.sample(model), self.rng, n_starts), model.given)
+        per_run = 20 * model.n_parameters(take(starts, [0])) + 2**14 * model.n_components
+        group = max(_BATCH_NUMBERS // per_run, 1)
+        batches = (take(starts, slice(first, first + group)) for first in range(0, n_starts, group))
+        return max((self.climb(model, batch) for batch in batches), key=lambda run: run.rank)
+
+    def _final_race(self, model: LatentModel, runs: list[Run], race: Race) -> Run:
+        """A sample ranks optima only roughly, so the close ones race again on all the rows."""
+        sample = self.sample(model)
+        doubt = sample.total_weight / sample.n_rows * (5 + np.sqrt(model.n_parameters(runs[0].parameters)))
+        finalists = concatenate([run.parameters for run in runs if not run.score < runs[0].score - doubt])
+        best = self.engine.climb(model, self._placed_data, finalists, replace(race, last_cull=_FINAL_CULL))[0]
+        if best.stop == Stop.OUTRUN and best.objective > race.bar:
+            return polish(self.engine, model, self._placed_data, best)
+        return best
+
+    def _full_effort(self, model: LatentModel) -> Effort:
+        sample = self.sample(model)
+        per_row = 10 + sum(family.n_features for family in model.emissions.families)
+        work = sample.n_rows * model.n_components * per_row
+        width = int(np.clip(_RACE_WORK / work, 8, 32))
+        if sample.is_sample:  # A sample is too noisy to tell apart the fine optima that a wide race finds.
+            width = min(width, 4 * model.n_components + 4)
+        return Effort(width, patience=4 if work * width < 2 * _RACE_WORK else 2)
+
+    @cached_property
+    def _placed_data(self) -> Dataset:
+        return self.place(self.data) if self.place else self.data
