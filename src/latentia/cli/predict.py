@@ -8,7 +8,7 @@ from latentia.cli.outcome import Outcome
 from latentia.core.errors import InputError
 
 #: For each kind of model: an attribute that marks it, its module and function, and its own options.
-_KINDS = (
+_KINDS: tuple[tuple[str, str, str, set[str]], ...] = (
     ("apply_stack", "vision", "track", {"video"}),
     ("smoothness_", "vision", "segment", {"overlay", "smoothness"}),
     ("top_words", "texts", "predict", {"text"}),

@@ -74,7 +74,7 @@ class Climber:
         progress.announce(f"K={model.n_components}: polishing")
         if sample.is_sample or self.place:
             return self._final_race(model, runs[: _FINALISTS if effort.patience else 1], effort.race)
-        if runs[0].objective < race.bar:
+        if runs[0].objective < race.bar or (runs[0].collapsed and not effort.patience):
             return runs[0]
         best = polish(self.engine, model, sample, runs[0])
         for run in runs[1:]:

@@ -50,6 +50,8 @@ class Fitter(Climber):
 
     def _repaired(self, fit: Fit, effort: Effort | None) -> Fit:
         if fit.run.stop == Stop.NOT_FINITE:
+            if self.protect and shrinkage.is_scarce(fit.model, self.survey, margin=4):
+                return self._shrunk(fit.model, "a component has too few rows for its covariance", effort)
             raise NotFiniteError(
                 "The likelihood is not finite: a component collapsed, or the starting values or labels make "
                 "a row impossible. Leave reg_covar at its default, or check those values"

@@ -114,13 +114,26 @@ def _weighted_blocks(
     def weighted(make: Callable[[], Block]) -> Block | None:
         block = make()
         if block.bounds is not None:
-            return block
+            return (
+                block
+                if block.weights is None or block.weights.all()
+                else _weighted_sequences(block, block.bounds)
+            )
         if correlated and block.missing_columns()[correlated[0]].any():
             # The order of independent rows is free, and grouping them now spares every pass from it.
             block = block.take(Patterns.of(block.columns(correlated[0])).arrange(np.arange(block.n_rows)))
         return block if block.weights is None else block.without(block.weights == 0)
 
     return [partial(weighted, make) for make in schema.cut(chunk, groups, n_components)]
+
+
+def _weighted_sequences(block: Block, bounds: np.ndarray) -> Block | None:
+    lengths = np.diff(bounds)[block.row_weights[bounds[:-1]] > 0]
+    return (
+        replace(block.take(block.row_weights > 0), bounds=np.r_[0, lengths.cumsum()])
+        if len(lengths)
+        else None
+    )
 
 
 def _survey(layout: Layout, n_rows: int, n_components: int, blocks: Source) -> Survey:

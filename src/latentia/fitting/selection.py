@@ -108,6 +108,9 @@ class Selector:
                 and n_components > self._best()[0] + _PATIENCE
             ):
                 return
+            recent = [own for key, own in self.candidates.items() if key[0] >= n_components - _PATIENCE]
+            if recent and all(own.fit.run.collapsed for own in recent):
+                return
             yield n_components
 
     def _next_contest(self, stage: Stage) -> tuple[Key, Stage] | None:

@@ -31,7 +31,7 @@ _DOCUMENTS_PER_TOPIC = 20
 _EXTENDING_STEPS = 8
 _WIDTH = 2  # Starts in one race.
 _FEW_TOPICS = 16  # Up to here a start seldom misses a topic, so large moves are not worth their cost.
-_RACE_TOL = 1e-2  # Per word. Racers stop early, and the winner goes on.
+_RACE_TOL = 3e-2  # Per word. Racers stop early, and the winner goes on.
 _RACE_TOLERANCE = 1e-2  # For each document's mix.
 
 
