@@ -99,7 +99,10 @@ def compare(n_rows, n_columns, n_components, kind):
     reading, arithmetic = floors(
         x, n_components, 1 + n_columns * (2 if kind == "diag" else (n_columns + 3) / 2)
     )
-    work = f"{kind}, {n_rows:,} x {n_columns}, K={n_components}: {seconds / reading:.1f}x the bandwidth floor, {seconds / arithmetic:.1f}x the arithmetic floor"
+    distance = (
+        f"{seconds / reading:.1f}x the bandwidth floor, {seconds / arithmetic:.1f}x the arithmetic floor"
+    )
+    work = f"{kind}, {n_rows:,} x {n_columns}, K={n_components}: {distance}"
     return Row(
         work,
         seconds,

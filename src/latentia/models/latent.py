@@ -18,7 +18,7 @@ from latentia.models import moves, partitions
 from latentia.models.emissions import Emissions
 from latentia.sources.base import Dataset
 
-_START_CELLS = 2**21  # Partitions are turned into parameters this many weights at a time.
+_START_CELLS = 2**19  # Partitions are turned into parameters this many weights at a time.
 _SMALL = 4
 _VANISHED = 1e-2  # Of one row's weight.
 

@@ -147,8 +147,14 @@ class Optimum:
         cuts = np.array(self._cuts())
         # A stretched component holds a little of its neighbours' rows, which would blur both sides.
         own = self.shares * (self.shares > 0.3)
-        apart = [np.logaddexp(self._refitted(own * cut), self._refitted(own * ~cut)) for cut in cuts]
-        gains = np.nan_to_num(self._change(self.shares, np.array(apart) - self._as_they_are), nan=-1e300)
+
+        def gain(cut: np.ndarray) -> np.ndarray:
+            apart = self._refitted(own * cut)
+            np.logaddexp(apart, self._refitted(own * ~cut), out=apart)
+            apart -= self._as_they_are
+            return np.nan_to_num(self._change(self.shares, apart), nan=-1e300)
+
+        gains = np.array([gain(cut) for cut in cuts])
         return cuts[gains.argmax(axis=0), np.arange(len(self.shares))], gains.max(axis=0)
 
     @cached_property
@@ -181,15 +187,16 @@ class Optimum:
             plan = self.emissions.plan(
                 parameters, self.block.missing_columns(), np.log(weights.sum(axis=-1) + 1e-300)
             )
-            return np.nan_to_num(plan.log_densities(self.block)[0][0], nan=-1e100)
+            return np.nan_to_num(plan.log_densities(self.block)[0][0], copy=False, nan=-1e100)
 
     def _change(self, shares: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """In the log-likelihood, if the `shares` of each row's density were multiplied by these ratios."""
+        terms = zip(shares, log_ratios, strict=True)  # A component at a time keeps the temporaries small.
         with np.errstate(all="ignore"):
-            return (
-                np.logaddexp(np.log(np.maximum(1 - shares, 1e-300)), np.log(shares) + log_ratios)
-                @ self.geometry.weights
+            changes = (
+                np.logaddexp(np.log(np.maximum(1 - own, 1e-300)), np.log(own) + ratio) for own, ratio in terms
             )
+            return np.array([change @ self.geometry.weights for change in changes])
 
 
 def _divided(shares: np.ndarray, parent: int, child: int, side: np.ndarray) -> np.ndarray:
