@@ -89,7 +89,7 @@ def test_distances_and_scatter_with_missing_cells(diagonal, gaps):
         np.testing.assert_allclose(second[k], np.diag(products) if diagonal else products, atol=1e-9)
 
 
-@pytest.mark.parametrize(("n_states", "n_steps"), [(1, 4), (2, 9), (3, 7), (5, 5), (17, 3), (53, 2)])
+@pytest.mark.parametrize(("n_states", "n_steps"), [(1, 4), (2, 9), (3, 7), (5, 5), (17, 3), (53, 2), (96, 2)])
 @pytest.mark.parametrize(("contrast", "forbidding"), [(1, False), (1, True), (400, False), (400, True)])
 def test_chains_equal_enumerating_all_paths(n_states, n_steps, contrast, forbidding):
     rng = np.random.default_rng(0)

@@ -23,7 +23,7 @@ _HOMES = {
     "em": "engine.em",
     "pool": "estimators.pooling",
 }
-_SUBPACKAGES = ("families", "plots", "report", "testing", "vision")
+_SUBPACKAGES = ("families", "plots", "report", "tables", "testing", "vision")
 _SAVED_IN = _HOMES | {"BackgroundModel": "vision.background"}
 
 

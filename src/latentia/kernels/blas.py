@@ -56,7 +56,7 @@ def invert_cholesky(matrix: np.ndarray, status: np.ndarray) -> bool:
 
 
 @helper
-def add_column_products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+def add_transposed_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out += left.T @ right, for contiguous arrays of equal width."""
     size = len(out)
     _dgemm((_PLAIN, _TRANSPOSED, size, size, len(left), 1.0, right, size, left, size, 1.0, out, size))

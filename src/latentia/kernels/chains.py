@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.kernels.blas import add_column_products
 from latentia.kernels.chain_step import FLOOR, LANES, propagate
 from latentia.kernels.elementary import exp, log
 from latentia.kernels.jit import helper, kernel
 from latentia.kernels.log_chains import smooth_in_logs
+from latentia.kernels.products import add_column_products
 from latentia.kernels.tiles import new_tile
 
 _LEAST_OVERLAP = 1e-100

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from latentia.kernels.blas import add_transposed_product
 from latentia.kernels.jit import helper
 from latentia.kernels.vectors import HAS_WIDE_REGISTERS, Vectors, vectorized
 
 LANES, _ACROSS = (8, 4) if HAS_WIDE_REGISTERS else (4, 3)
 STEP = LANES * _ACROSS  # Products run over whole steps, so a tile needs room for the last one.
+_CACHED_ROWS = 40
 
 
 def _product_block(
@@ -30,6 +32,17 @@ def _product_block(
     )
     for i, j in np.ndindex(height, _ACROSS):
         v.store(sums[i][j], out, rows[i], columns[j])
+
+
+def _column_block(v: Vectors, left: Any, right: Any, out: Any, row: Any, start: Any) -> None:
+    rows, columns = [v.plus(row, i) for i in range(4)], [v.plus(start, j * LANES) for j in range(_ACROSS)]
+
+    def factors(t: Any) -> tuple[list[Any], list[Any]]:
+        return [v.spread_cell(left, t, r) for r in rows], [v.load(right, t, c) for c in columns]
+
+    sums = v.outer_sums(v.builder.extract_value(left.shape, 0), (4, _ACROSS), factors)
+    for i, j in np.ndindex(4, _ACROSS):
+        v.store(v.builder.fadd(v.load(out, rows[i], columns[j]), sums[i][j]), out, rows[i], columns[j])
 
 
 def _inner_block(
@@ -52,6 +65,21 @@ _four_by_some, _two_by_some, _one_by_some, _four_by_one, _one_by_one = (
     vectorized(LANES, partial(_inner_block, shape))
     for shape in ((4, _ACROSS), (2, _ACROSS), (1, _ACROSS), (4, 1), (1, 1))
 )
+
+
+_four_columns = vectorized(LANES, _column_block)
+
+
+@helper
+def add_column_products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out += left.T @ right, for arrays of one width, a multiple of 4."""
+    if len(out) % STEP:
+        add_transposed_product(left, right, out)
+        return
+    for first in range(0, len(left), _CACHED_ROWS):
+        for row in range(0, len(out), 4):
+            for start in range(0, len(out), STEP):
+                _four_columns((left[first : first + _CACHED_ROWS], right[first:], out, row, start))
 
 
 @helper
