@@ -17,7 +17,7 @@ matplotlib.use("Agg")
 EXAMPLES = {
     "churn": r"365 days: (99|100)%",
     "custom_model": r"y = (0.9|1.0|1.1) \+2.0 x",
-    "customers_who_left": r"last week: 2\d\d\. In truth: 2\d\d",
+    "customers_who_left": r"last week: 1[89]\d\. In truth: 193",
     "digits": r"per digit: -19\.",
     "dining_times": r"3 components",
     "exam_scores": r"true one: \[\[0.966 0.034\]\]",
