@@ -44,6 +44,7 @@ def start(X, n_components, covariance_type):
         GaussianMixture(),
         GaussianMixture(2, n_init=2),
         BayesianGaussianMixture(2, n_init=1),
+        Mixture(),
         Mixture(2, "gaussian", n_init=1),
         Imputer(1, "gaussian", n_replicates=0),
     ]

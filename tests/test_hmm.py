@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hmmlearn import hmm
 from scipy import stats
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import TEXTBOOK, agreement, needs_shared, never_falls, table
 
 from latentia import HMM, FitWarning, Mixture
@@ -26,6 +27,17 @@ def sequences(n_sequences=60, seed=0, n_columns=1):
 
 
 X, LENGTHS, STATES = sequences()
+
+
+@parametrize_with_checks(
+    [HMM(2, "gaussian", n_init=1)],
+    expected_failed_checks=lambda _: dict.fromkeys(
+        ["check_sample_weights_not_overwritten", "check_sample_weight_equivalence_on_dense_data"],
+        "Weights belong to whole sequences, and these checks give each row its own",
+    ),
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
 
 
 def known_model(**changes):

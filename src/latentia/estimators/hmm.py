@@ -18,7 +18,7 @@ from latentia.estimators.priors import Priors
 from latentia.estimators.summary import Findings, Grid
 from latentia.families.base import Trait
 from latentia.fitting.preparation import Prepared
-from latentia.inputs.opening import Input
+from latentia.inputs.opening import Input, input_files
 from latentia.inputs.sequences import open_sequences
 from latentia.kernels.log_chains import filter_in_logs, walk
 from latentia.models.emissions import Emissions
@@ -297,5 +297,9 @@ def _lengths(X: Any, second: Any, lengths: Any) -> Any:
     """The second argument is `y` to scikit-learn and `lengths` to hmmlearn. Its size tells which."""
     if lengths is not None or second is None:
         return lengths
-    second, n_rows = np.asarray(second), X.shape[0] if hasattr(X, "shape") else len(X)
-    return second if len(second) != n_rows or (second.dtype.kind in "iu" and (second == 1).all()) else None
+    second = np.asarray(second)
+    if not hasattr(X, "shape") and input_files(X):
+        return second
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
+    are_single_steps = second.dtype.kind in "iu" and (second == 1).all()
+    return None if second.shape[:1] == shape[:1] and not are_single_steps else second

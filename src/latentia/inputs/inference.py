@@ -135,10 +135,10 @@ def plain(level: Any) -> Any:
 
 
 def _look_like_counts(profile: Profile) -> bool:
-    """Counts start from zero. Without a zero they must be very small, unlike ages or days of the month."""
-    if profile.low > 0:
-        return profile.quantile(0.5) <= 10 and profile.low <= 2
-    return profile.quantile(0.05) <= 3 and profile.quantile(0.9) <= 100
+    """Counts start near zero, and are small or crowd there, unlike ages or days of the month."""
+    if profile.low <= 2 and profile.quantile(0.5) <= 14 and profile.quantile(0.9) <= 60:
+        return True
+    return profile.low == 0 and profile.quantile(0.05) <= 3 and profile.quantile(0.9) <= 100
 
 
 def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:

@@ -57,6 +57,8 @@ def lay_out(source: Input, family: Any) -> Layout:
             del chosen[place]
         else:
             chosen[place] = as_family(name)
+    if not chosen and source.n_rows == 1:
+        raise InputError("There is 1 sample, so there is nothing to fit")
     if not chosen:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")

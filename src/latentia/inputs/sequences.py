@@ -39,7 +39,7 @@ def open_sequences(
         bounds = source.head.bounds
     else:
         source = _arranged_in_parts(source, id_column, time_column)
-    if weights is not None and bounds is not None and np.shape(weights) == (len(bounds) - 1,):
+    if weights is not None and bounds is not None and np.asarray(weights).shape == (len(bounds) - 1,):
         weights = np.repeat(np.asarray(weights), np.diff(bounds))
         if source.head.order is not None:
             weights[source.head.order] = weights.copy()
