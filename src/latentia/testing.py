@@ -69,7 +69,7 @@ def weights_equal_repeats(model: Any, parameters: Any, block: Block) -> None:
 
 def a_blank_row_adds_nothing(model: Any, parameters: Any, block: Block) -> None:
     """A row with every cell missing has density 1."""
-    values = block.columns(np.arange(block.values.shape[0]))[:, :1].copy()
+    values = block.all_columns()[:, :1].copy()
     for family in model.emissions.families:
         values[family.columns.index] = np.nan
     assert_allclose(model.log_likelihood(parameters, Block(values)), 0, atol=1e-9)
@@ -103,7 +103,7 @@ def samples_have_the_density(model: Any, parameters: Any, block: Block) -> None:
     if model.n_components < 2 or not all(family.can_draw for family in model.emissions.families):
         return
     rng, own, n_rows = np.random.default_rng(0), take(parameters, 0).emissions, 20_000
-    values = block.columns(np.arange(block.values.shape[0]))[:, rng.integers(block.n_rows, size=n_rows)]
+    values = block.all_columns()[:, rng.integers(block.n_rows, size=n_rows)]
     for family in model.emissions.families:
         values[family.columns.index] = np.nan
     blank, components = Block(values), np.arange(n_rows) % model.n_components

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, listing
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
 from latentia.tables import Table, check_table_suffix, read_table
@@ -61,7 +61,7 @@ class Sheet:
             else [name for name in self.names if _folded(name) == _folded(typed)]
         )
         if len(matches) != 1:
-            known = ", ".join(map(repr, self.names[:20])) + ", ..." * (len(self.names) > 20)
+            known = listing(self.names, 20)
             raise InputError(f"{self.path} has no column {typed!r}. Its columns are {known}")
         return matches[0]
 

@@ -55,10 +55,8 @@ def impute(arguments: Namespace) -> Outcome:
         weight,
         partial(_write_filled, imputer, sheet, data, arguments.draws),
     )
-    blanks = {name: data[name].null_count for name in imputer.families_ if data[name].null_count}
-    blanks |= {
-        name: data[name].null_count for name in imputer.mixture_._schema.constants if data[name].null_count
-    }
+    fillable = [*imputer.families_, *imputer.mixture_._schema.constants]
+    blanks = {name: data[name].null_count for name in fillable if data[name].null_count}
     filled = Grid(
         "Blanks filled", ["column", "cells"], [[name, f"{count:,}"] for name, count in blanks.items()]
     )

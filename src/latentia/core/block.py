@@ -66,6 +66,9 @@ class Block:
         chosen = self.values if whole else self.values[index]
         return np.ascontiguousarray(chosen.toarray() if self.is_sparse else chosen, dtype=float)
 
+    def all_columns(self) -> np.ndarray:
+        return self.columns(np.arange(self.values.shape[0]))
+
     def squares(self) -> np.ndarray:
         """Each column's sum of squares: one cheap look that is finite only if every cell is."""
 
@@ -99,7 +102,7 @@ class Block:
         if not rows.any():
             return self
         if self.bounds is not None:
-            return replace(self, values=np.where(rows, np.nan, self.columns(np.arange(self.values.shape[0]))))
+            return replace(self, values=np.where(rows, np.nan, self.all_columns()))
         return None if rows.all() else self.take(~rows)
 
     def split(self, width: int) -> list["Block"]:

@@ -1,7 +1,10 @@
 """The errors and warnings that users see."""
 
+from collections.abc import Callable, Collection
 from importlib import import_module
+from itertools import islice
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -25,3 +28,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which comes with latentia's '{extra}' extra: "
             f'run pip install ".[{extra}]" in a clone of latentia'
         ) from error
+
+
+def listing(items: Collection[Any], most: int, spell: Callable[[Any], str] = repr) -> str:
+    """The first few items, for a message."""
+    return ", ".join(map(spell, islice(items, most))) + ", ..." * (len(items) > most)

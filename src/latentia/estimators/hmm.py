@@ -110,10 +110,8 @@ class HMM(LatentEstimator):
 
     def decode(self, X: Any, lengths: Any = None) -> tuple[float, np.ndarray]:
         """The most probable path's log joint probability with the rows, and the path."""
-        parameters = self._parameters()
-        return self._total(self._open(X, lengths), partial(self._model.best_joint, parameters))[
-            0
-        ], self.predict(X, lengths)
+        parameters, source = self._parameters(), self._open(X, lengths)
+        return self._total(source, partial(self._model.best_joint, parameters))[0], self._paths(source)
 
     def predict_proba(self, X: Any, lengths: Any = None) -> np.ndarray:
         """Each state's probability given the whole sequence, (rows, K)."""

@@ -129,7 +129,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             source = self.mixture_._open(head.data[:, [head.place(name, "") for name in schema.names]])
 
         def incomplete(block: Block) -> Block:
-            values = block.columns(np.arange(block.values.shape[0]))
+            values = block.all_columns()
             return replace(block, values=values).take(np.isnan(values).any(axis=0))
 
         return source, join(

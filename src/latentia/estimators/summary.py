@@ -91,7 +91,7 @@ def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> l
         [str(k), f"{share:.1%}", _distinction(traits, contrasts[:, k], k)] for k, share in enumerate(shares)
     ]
     grids = [Grid(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
-    telling = np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
+    telling = telling_traits(shares, contrasts)
     largest = np.sort(np.argsort(-shares, kind="stable")[:_MOST_COMPONENTS])
     title = f"Each {noun}'s mean ± standard deviation, or percentage"
     if len(telling) < len(traits) or len(largest) < len(shares):
@@ -117,6 +117,11 @@ def contrasts_of(shares: np.ndarray, traits: list[Trait]) -> np.ndarray:
     deviations = np.array([trait.deviations for trait in traits]).reshape(means.shape)
     offsets = means - (means @ shares)[:, None]
     return offsets / np.sqrt((offsets**2 + deviations**2) @ shares + 1e-300)[:, None]
+
+
+def telling_traits(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """The traits in which the components differ most, in the table's order."""
+    return np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
 
 
 def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from latentia.core.block import Block
-from latentia.core.errors import FitWarning, InputError
+from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.files import FilePath
 from latentia.core.statistics import merge, scale
 from latentia.core.storage import write_model
@@ -392,7 +392,7 @@ def _largest(rows: np.ndarray, n: int) -> np.ndarray:
 
 
 def _empty_notes(corpus: Corpus) -> list[str]:
-    rows = ", ".join(map(str, corpus.empty[:10])) + ", ..." * (len(corpus.empty) > 10)
+    rows = listing(corpus.empty, 10, str)
     note = (
         f"The prior's mix goes to {plural(len(corpus.empty), 'document')} without a known word: row {rows}."
     )

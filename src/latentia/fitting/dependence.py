@@ -25,7 +25,7 @@ class Dependence:
         """Fill the blank cells that a dependent column determines, so that its information is not lost."""
         if not block.missing_columns()[self.index[self.free]].any() or not self.loadings[~self.free].any():
             return block
-        values, free = block.columns(np.arange(block.values.shape[0])).copy(), self.index[self.free]
+        values, free = block.all_columns().copy(), self.index[self.free]
         for column in np.flatnonzero(~self.free):
             slopes = self.loadings[column]
             gaps = np.isnan(values[free]) & (slopes != 0)[:, None]

@@ -84,15 +84,18 @@ class Fitter(Climber):
         note = "A component collapsed or lost all its rows, and was reseeded."
         return Fit(model, run, fit.notes + (note,) * (not was_searched))
 
+    def _pilot(self, model: LatentModel) -> tuple[LatentModel, Any]:
+        pilot = shrinkage.pilot_for(model)
+        return pilot, self.searched(pilot, None, Effort(width=8, patience=0)).parameters
+
     def _pilot_start(self, model: LatentModel) -> Any:
         """From the partition of a model that cannot collapse."""
-        pilot, sample = shrinkage.pilot_for(model), self.sample(model)
-        guess = self.searched(pilot, None, Effort(width=8, patience=0)).parameters
+        sample = self.sample(model)
+        pilot, guess = self._pilot(model)
         return model.start(sample, [pilot.responsibilities(guess, sample.block)], self.rng)
 
     def _shrunk(self, model: LatentModel, reason: str, effort: Effort | None) -> Fit:
-        pilot = shrinkage.pilot_for(model)
-        guess = self.searched(pilot, None, Effort(width=8, patience=0)).parameters
+        pilot, guess = self._pilot(model)
         model = shrinkage.shrunk(model, guess)
         lead = pilot.responsibilities(guess, self.sample(model).block)
         # A bar is a log-likelihood, and the objective now has a prior in it.

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from latentia.core.block import Block
 from latentia.families import Exponential, Family, Gaussian, Poisson, Student
 from latentia.families.gaussian.algebra import Precision
-from latentia.families.gaussian.centred import Arranged, Ellipses
+from latentia.families.gaussian.centred import Ellipses
 from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -95,15 +95,15 @@ def stray_rows(model: LatentModel, parameters: Any, counts: np.ndarray, sample: 
         if not is_at_risk(family) or family.prior is not None or not 1 < len(counts) == model.n_components:
             continue
         values = family.values(block)
-        squared = _squared_distances(Ellipses(own.means, Precision.of(own.covariances)), values)
+        squared = Ellipses(own.means, Precision.of(own.covariances)).distances_of(values)
         home, every = model.responsibilities(parameters, block).argmax(axis=0), np.arange(block.n_rows)
         pull = (model.row_weight if sample.is_sample else block.row_weights) / counts[home]
         at_home = squared[home, every] / np.maximum(1 - pull * (1 + squared[home, every]), 1e-12)
         if (thin := counts[home] < 2 * model.comfortable_rows * model.row_weight).any():
             # A small component's own shape is too uncertain to judge by, so borrow the largest one's.
             largest = Ellipses(0 * own.means[:, :1], Precision.of(own.covariances[:, [counts.argmax()]]))
-            at_home[thin] = _squared_distances(
-                largest, np.ascontiguousarray((values - own.means[0, home].T)[:, thin])
+            at_home[thin] = largest.distances_of(
+                np.ascontiguousarray((values - own.means[0, home].T)[:, thin])
             )[0]
         squared[home, every] = at_home
         nearest = np.minimum(
@@ -119,11 +119,6 @@ def stray_rows(model: LatentModel, parameters: Any, counts: np.ndarray, sample: 
 def _equal_to_any(family: Gaussian, strays: np.ndarray, block: Block) -> np.ndarray:
     values, strays = family.values(block)[:, None], strays[:, :, None]
     return ((values == strays) | (np.isnan(values) & np.isnan(strays))).all(axis=0).any(axis=0)
-
-
-def _squared_distances(ellipses: Ellipses, values: np.ndarray) -> np.ndarray:
-    rows = Arranged.of(values)
-    return rows.patterns.restore(ellipses.distances(rows, ellipses.condition(rows))[0])
 
 
 def _distance_from_bulk(family: Gaussian, pool: Block) -> Distances:
@@ -150,7 +145,7 @@ def _distance_from_bulk(family: Gaussian, pool: Block) -> Distances:
         precision = Precision.of((covariance + np.diag(floor**2 + 1e-6 * variances))[None, None])
     ellipses = Ellipses((middle + centre)[None, None], precision)
 
-    return lambda block: _squared_distances(ellipses, family.values(block))[0]
+    return lambda block: ellipses.distances_of(family.values(block))[0]
 
 
 def _most_rows(family: Gaussian, data: Dataset) -> int:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, listing
 from latentia.families import Family, Gaussian
 from latentia.families.base import Columns
 from latentia.fitting import outliers
@@ -39,7 +39,7 @@ class Prepared:
         if len(notes) > 8:
             notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
         if len(self.outliers):
-            rows = ", ".join(map(str, self.outliers[:10])) + ", ..." * (len(self.outliers) > 10)
+            rows = listing(self.outliers, 10, str)
             subject = f"Row {rows} is" if len(self.outliers) == 1 else f"Rows {rows} are"
             notes.append(
                 f"{subject} set aside: so far from the rest, an outlier would take or wreck a component."

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, listing
 
 MAX_COLUMNS = 20_000
 
@@ -68,7 +68,7 @@ class Chunk:
         """A column by its name. In an array that is its number, or x and its number."""
         if name in self._places:
             return self._places[name]
-        known = ", ".join(map(repr, self.names[:20])) + ", ..." * (len(self.names) > 20)
+        known = listing(self.names, 20)
         raise InputError(f"There is no column {name!r} {purpose}. The columns are {known}")
 
     def cells(self, place: int) -> Cells:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from latentia.core.block import Block, bounds_between, cut_points
-from latentia.core.errors import FitWarning, InputError
+from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.storage import stored
 from latentia.families.base import Columns, Family
 from latentia.inputs.chunk import Chunk, Words
@@ -129,7 +129,7 @@ class Schema:
             for level, code in zip(found, table, strict=False)
             if np.isnan(code) and level == level and spelling(level)
         ]:
-            shown = ", ".join(map(repr, unseen[:5])) + ", ..." * (len(unseen) > 5)
+            shown = listing(unseen, 5)
             warnings.warn(
                 f"Column {field.name!r} has values not seen in training, taken as missing: {shown}",
                 FitWarning,

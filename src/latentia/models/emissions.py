@@ -94,6 +94,10 @@ class Emissions:
     def start(self, block: Block, weights: np.ndarray) -> Parameters:
         return tuple(family.start(block, weights) for family in self.families)
 
+    def check(self, parameters: Parameters) -> None:
+        for family, own in self._with(parameters):
+            family.check(own)
+
     def log_prior(self, parameters: Parameters) -> Any:
         return sum(family.log_prior(own) for family, own in self._with(parameters))
 
@@ -121,7 +125,7 @@ class Emissions:
         self, parameters: Parameters, block: Block, values_of: Callable[[Family, Any], np.ndarray]
     ) -> np.ndarray:
         """The block's values (columns, rows), with each family's `values_of` in its missing cells."""
-        filled = block.columns(np.arange(block.values.shape[0])).copy()
+        filled = block.all_columns().copy()
         for family, own in self._with(parameters):
             cells = filled[family.columns.index]
             if np.isnan(cells).any():

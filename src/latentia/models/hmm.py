@@ -177,8 +177,7 @@ class HiddenMarkovModel(LatentModel):
 
     def check(self, parameters: ChainParameters) -> None:
         check_probabilities({name: getattr(parameters, name) for name in ("startprob", "transmat", "mixing")})
-        for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
-            family.check(own)
+        self.emissions.check(parameters.emissions)
 
     def _expect_block(self, parameters: ChainParameters, plan: Plan, block: Block) -> tuple[Any, ...]:
         log_densities, within, collect = self.state_densities(plan, block)

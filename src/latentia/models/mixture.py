@@ -105,8 +105,7 @@ class MixtureModel(LatentModel):
 
     def check(self, parameters: MixtureParameters) -> None:
         check_probabilities({"weights": self.weighting.proportions(parameters.weights)})
-        for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
-            family.check(own)
+        self.emissions.check(parameters.emissions)
 
 
 def probabilities(plan: Plan, block: Block) -> np.ndarray:

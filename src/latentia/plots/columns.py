@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentia.core.block import Block, join
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, listing
 from latentia.estimators.summary import plural
 from latentia.families import Exponential, Family, Gaussian, Multinomial
 from latentia.families.base import mean_and_deviation
@@ -67,7 +67,7 @@ def named(model: Any, columns: list[Column], wanted: Hashable) -> Column:
     for column in columns:
         if column.name == name:
             return column
-    known = ", ".join(repr(column.name) for column in columns[:20]) + ", ..." * (len(columns) > 20)
+    known = listing([column.name for column in columns], 20)
     raise InputError(f"The model has no column {wanted!r} to plot. Its columns are {known}")
 
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from latentia.core.errors import InputError
-from latentia.estimators.summary import cell_text, contrasts_of
+from latentia.estimators.summary import cell_text, contrasts_of, telling_traits
 from latentia.plots import style
 
-_MOST_TRAITS = 24
+_MOST_LINES = 24
 _MOST_WRITTEN = 12  # With more components, numbers no longer fit in the cells.
 _TOPICS_ACROSS, _MOST_TOPICS = 5, 50
 
@@ -23,7 +23,7 @@ def profiles(model: Any, ax: Axes | None = None) -> Axes:
     if not traits:
         raise InputError("The model's family has no means to compare. Give it a sample method")
     contrasts = contrasts_of(shares, traits)
-    telling = np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
+    telling = telling_traits(shares, contrasts)
 
     ax = style.axes(ax, style.height_for(len(telling)))
     image = ax.imshow(contrasts[telling], "RdBu_r", vmin=-2, vmax=2, aspect="auto", interpolation="none")
@@ -56,7 +56,7 @@ def transitions(model: Any, ax: Axes | None = None) -> Axes:
             else f"{value:.1%}"
         )
 
-    ax = style.axes(ax, style.height_for(len(chances[:_MOST_TRAITS])))
+    ax = style.axes(ax, style.height_for(len(chances[:_MOST_LINES])))
     image = ax.imshow(chances, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     ax.figure.colorbar(image, label="chance", format=PercentFormatter(1))
     _write(ax, chances > 0.6, chance)

@@ -69,6 +69,11 @@ class Ellipses:
         squared = centred.distances(rows.values, rows.patterns, self.means, self.factors, gaps)
         return squared, self.log_determinants + gaps.log_determinants
 
+    def distances_of(self, values: np.ndarray) -> np.ndarray:
+        """Squared distances (M, rows) of the observed cells of `values` (D, rows), in the rows' own order."""
+        rows = Arranged.of(values)
+        return rows.patterns.restore(self.distances(rows, self.condition(rows))[0])
+
     def scatter(
         self, rows: Arranged, gaps: Gaps, weights: np.ndarray, by_pattern: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

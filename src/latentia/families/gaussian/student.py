@@ -13,7 +13,7 @@ from latentia.core.storage import stored
 from latentia.families.base import General
 from latentia.families.gamma import solve_shape
 from latentia.families.gaussian.algebra import Precision
-from latentia.families.gaussian.centred import AroundMeans, Arranged, Ellipses
+from latentia.families.gaussian.centred import AroundMeans, Ellipses
 from latentia.families.gaussian.family import Gaussian
 
 _FIRST_FREEDOM, _LEAST_FREEDOM, _MOST_FREEDOM = 6.0, 0.5, 200.0
@@ -97,9 +97,8 @@ class Student(Gaussian):
     def draw(
         self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        values, ellipses = self.values(block), self._ellipses(parameters)
-        rows = Arranged.of(values)
-        squared = rows.patterns.restore(ellipses.distances(rows, ellipses.condition(rows))[0])
+        values = self.values(block)
+        squared = self._ellipses(parameters).distances_of(values)
         freedom = parameters.degrees_of_freedom[components]
         shape = (freedom + (~np.isnan(values)).sum(axis=0)) / 2
         factors = rng.gamma(shape, 2 / (freedom + squared[components, np.arange(len(components))]))
