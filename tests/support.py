@@ -14,6 +14,10 @@ TABLES = ROOT / "examples" / "data"
 SHARED = ROOT.parent / "shared" / "data"
 TEXTBOOK = {"tol": 0, "accelerate": False}
 
+# A small table, and its values.
+CLEAN = "name,size,count\nAnn,1.5,10\nBo,2.25,2000\nCy,-3.5,30\n"
+VALUES = {"name": ["Ann", "Bo", "Cy"], "size": [1.5, 2.25, -3.5], "count": [10, 2000, 30]}
+
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
 

@@ -1,7 +1,7 @@
 """The command line. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from latentia import __version__
@@ -10,6 +10,17 @@ from latentia import __version__
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"latentia: error: {message} (see {self.prog} --help)\n")
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    joined: list[str] = []
+    for word in words:
+        # argparse would take -999,-99 for an option.
+        if joined[-1:] in (["--missing"], ["--not-missing"]) and not word[:3].lstrip("-").isalpha():
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return parser().parse_args(joined)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -127,8 +138,16 @@ def parser() -> argparse.ArgumentParser:
             "--decimal", choices=[".", ","], metavar=".|,", help="the decimal mark, where it is ambiguous"
         )
         reading.add_argument(
-            "--dates", choices=["dmy", "mdy"], help="the order in dates, where it is ambiguous"
+            "--dates", choices=["dmy", "mdy", "ymd"], help="the order in dates, where it is ambiguous"
         )
+        reading.add_argument("--header", metavar="N|A-B|none", help="the header's lines (default: found)")
+        for option, purpose in (
+            ("--missing", "cells that stand for a blank, such as -999,NA or age=99"),
+            ("--not-missing", "cells that look like such codes, but are values"),
+        ):
+            reading.add_argument(
+                option, action="extend", type=_items, default=[], metavar="CODE,...", help=purpose
+            )
     segment.add_argument(
         "--box", type=_box, metavar="LEFT,TOP,WIDTH,HEIGHT", help="cut out the object in this box"
     )
@@ -150,7 +169,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 _INPUTS = {
-    "TABLE": "CSV, TSV, gzip, Excel, Parquet or .npy; - for standard input",
+    "TABLE": "CSV, TSV, gzip, Excel, Parquet, Feather, JSON Lines, Stata, SPSS or .npy; - for standard input",
     "PATH": "a folder of texts, or a table with --text",
     "IMAGE": "PNG, JPEG or TIFF",
     "VIDEO": "a video from a fixed camera",
@@ -165,6 +184,10 @@ def _counts(text: str) -> int | range | str:
     if not low.isdecimal() or int(low) < 1 or (dash and not (high.isdecimal() and int(high) >= int(low))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1, a range such as 2-6, or auto")
     return range(int(low), int(high) + 1) if dash else int(low)
+
+
+def _items(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _from(least: int) -> Callable[[str], int]:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.files import check_outputs
 from latentia.estimators.summary import Findings, printable
-from latentia.tables import check_outputs
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Outcome:
 
 
 def check_paths(arguments: Namespace) -> None:
-    """Refuse, before any work, to overwrite an input."""
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
 
     def given(*names: str) -> list[str]:
         return [path for name in names if (path := getattr(arguments, name, None)) not in (None, "-")]
@@ -45,19 +45,24 @@ def check_paths(arguments: Namespace) -> None:
 
 def deliver(outcome: Outcome, arguments: Namespace, caught: Sequence[warnings.WarningMessage]) -> None:
     output = arguments.output or ("-" if outcome.prints_rows and not arguments.json else None)
-    if output and outcome.write:
+    if output and output != "-" and outcome.write:
         outcome.write(output)
-    raised = (str(warning.message) for warning in caught if issubclass(warning.category, UserWarning))
-    notes = [outcome.reword(note) for note in dict.fromkeys([*outcome.findings.notes, *raised])]
     if getattr(arguments, "report", None):
         from latentia.report import write_report
 
         title = "standard input" if arguments.input == "-" else Path(arguments.input).resolve().name
-        write_report(arguments.report, title, replace(outcome.findings, notes=notes), outcome.pictures())
-    if getattr(arguments, "model", None):  # Last, so that a run that fails replaces no model.
+        findings = replace(outcome.findings, notes=_notes(outcome, caught))
+        with warnings.catch_warnings(action="ignore"):  # Those of drawing are no notes on the fit.
+            write_report(arguments.report, title, findings, outcome.pictures())
+    if getattr(arguments, "model", None):  # The last file, so that a run that fails replaces no model.
         outcome.model.save(arguments.model)
-    for note in notes:
-        print("latentia: note:", printable(note), file=sys.stderr)
+    try:
+        if output == "-" and outcome.write:
+            outcome.write(output)
+    finally:  # The notes matter even if the rows' reader has gone.
+        notes = _notes(outcome, caught)
+        for note in notes:
+            print("latentia: note:", printable(note), file=sys.stderr)
     if arguments.json:
         print(json.dumps(_plain(outcome.facts | {"notes": notes}), allow_nan=False))
     elif output != "-":
@@ -67,6 +72,11 @@ def deliver(outcome: Outcome, arguments: Namespace, caught: Sequence[warnings.Wa
                 sys.stdout.encoding or "utf-8"
             )
         )
+
+
+def _notes(outcome: Outcome, caught: Sequence[warnings.WarningMessage]) -> list[str]:
+    raised = (str(warning.message) for warning in caught if issubclass(warning.category, UserWarning))
+    return [outcome.reword(note) for note in dict.fromkeys([*outcome.findings.notes, *raised])]
 
 
 def basic_facts(

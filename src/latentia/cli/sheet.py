@@ -1,23 +1,27 @@
 """A command's input table: its columns by the names that users type, and its rows by their lines."""
 
 import re
+import warnings
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from latentia.cli.large import LargeTable
 from latentia.core.errors import InputError, listing
-from latentia.inputs.chunk import Chunk
-from latentia.inputs.opening import Input, open_input
-from latentia.tables import Table, check_table_suffix, read_table
+from latentia.inputs.opening import Input
+from latentia.tables import Table, read_table, table_suffix
 from latentia.tables.arrays import to_arrow
+from latentia.tables.excel import check_room
+from latentia.tables.index import index_names
+from latentia.tables.missing import SuspectWarning
+from latentia.tables.output import for_format
 
-STREAMED_CELLS = 2**25  # Larger Parquet and .npy files are never loaded whole.
+_READING_OPTIONS = ("encoding", "sheet", "header", "decimal", "dates", "missing")
+_NEW_COLUMNS = 3
 _ROW_NUMBERS = re.compile(
     r"(?:(?<=', )|(?<=weight of )|(?<=known word: )|^)([Rr])ow(s?) (\d+(?:(?:, | and )\d+)*)"
 )
@@ -28,30 +32,47 @@ class Sheet:
     path: str
     names: list[str]
     n_rows: int
-    table: Table | None  # None if the file is streamed.
-    output: str | None
+    table: Table | LargeTable
+    output: str
 
     @classmethod
     def read(
-        cls, arguments: Namespace, as_text: Iterable[str | None] = (), may_stream: bool = False
+        cls,
+        arguments: Namespace,
+        as_text: Iterable[str | None] = (),
+        may_stream: bool = False,
+        not_missing: Collection[str] = (),
     ) -> "Sheet":
-        path = arguments.input
-        if arguments.output:
-            check_table_suffix(arguments.output)
-        if may_stream and (source := _large_input(path)):
-            if arguments.decimal or arguments.dates:
-                raise InputError(
-                    f"{path} is large enough to be streamed, so --decimal and --dates do not apply"
+        """The input, once it is known that the output can hold it."""
+        path, output = arguments.input, arguments.output or "-"
+        suffix = table_suffix(output)
+        table: Table | LargeTable
+        if may_stream and (large := LargeTable.open(arguments)):
+            table, names, n_rows, cells = large, large.names, large.source.n_rows, None
+        else:
+            options = {name: getattr(arguments, name) for name in _READING_OPTIONS}
+            texts = _AnyCase(name for name in as_text if name)
+            # A suspect cell is an error if its column is used, and is nothing if it is not.
+            with warnings.catch_warnings(action="ignore", category=SuspectWarning):
+                table = read_table(
+                    path, **options, not_missing=[*arguments.not_missing, *not_missing], text_columns=texts
                 )
-            names = list(map(source.head.title, range(len(source.head.names))))
-            return cls(path, names, source.n_rows, None, arguments.output)
-        options = {name: getattr(arguments, name) for name in ("encoding", "sheet", "decimal", "dates")}
-        table = read_table(path, **options, text_columns=_AnyCase(name for name in as_text if name))
-        return cls(path, table.frame.column_names, table.frame.num_rows, table, arguments.output)
+            names, n_rows, cells = table.values.column_names, len(table.values), table.original
+        if suffix == ".xlsx":
+            check_room(
+                output, n_rows * (getattr(arguments, "draws", None) or 1), len(names) + _NEW_COLUMNS, cells
+            )
+        return cls(path, names, n_rows, table, output)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.table.notes if self.table else ()
+        return self.table.notes if isinstance(self.table, Table) else ()
+
+    @property
+    def unindexed_names(self) -> list[str]:
+        """Of all the columns but an index."""
+        index = index_names(self.table.values.schema) if isinstance(self.table, Table) else ()
+        return [name for name in self.names if name not in index]
 
     def column(self, typed: str) -> str:
         """The column that a user means, in any letter case."""
@@ -65,47 +86,46 @@ class Sheet:
             raise InputError(f"{self.path} has no column {typed!r}. Its columns are {known}")
         return matches[0]
 
-    def data(self, names: Sequence[str]) -> Any:
-        """These columns, under the names as given. A streamed file comes whole."""
-        if self.table is None:
-            for name in names:
-                self.column(name)
-            return self.path
+    def data(self, names: Sequence[str], excused: Collection[str] = ()) -> pa.Table | Input:
+        """These columns, under the names as given. A streamed file comes whole.
+
+        An unclear cell is an error, except in the `excused` columns.
+        """
         if not names:
             raise InputError("No column is left to model")
         own = [self.column(name) for name in names]
         for name in own:
-            if name in self.table.problems:
+            if name in self.table.problems and name not in excused:
                 raise InputError(self.table.problems[name])
-        return self.table.frame.select(own).rename_columns(list(names))
+        if isinstance(self.table, LargeTable):
+            return self.table.source.map(self.table.without_codes)
+        return self.table.values.select(own).rename_columns(list(names))
 
-    def beside(self, results: Mapping[str, np.ndarray], chunk: Chunk | None = None) -> pa.Table:
-        """The input's rows, or a streamed chunk's, with results in new columns."""
-        if self.table is not None:
-            is_typed = (self.output or "").lower().endswith((".parquet", ".xlsx"))
-            rows = self.table.original if is_typed else self.table.verbatim
-        elif chunk is not None and chunk.is_frame:
-            rows = chunk.data.to_native()
-        else:
-            assert chunk is not None
-            rows = pa.table([to_arrow(column) for column in chunk.data.T], names=self.names)
-        for name, values in results.items():
-            while _folded(name) in map(_folded, rows.column_names):
-                name += "_new"
-            rows = rows.append_column(name, to_arrow(values))
-        return rows
+    def rows(self) -> pa.Table:
+        """The input's own cells, as the output's format can hold them."""
+        assert isinstance(self.table, Table)
+        original, suffix = self.table.original, table_suffix(self.output)
+        columns = [for_format(cells, suffix, self.table.is_untyped) for cells in original.columns]
+        if suffix != ".parquet":
+            return pa.table(columns, names=original.column_names)
+        # Parquet needs distinct names, and keeps the marks of an index.
+        has_names = len(set(original.column_names) - {""}) == len(self.names)
+        fields = [
+            own.with_type(cells.type)
+            .with_name(own.name if has_names else read.name)
+            .with_metadata(own.metadata or read.metadata or {})
+            for own, read, cells in zip(original.schema, self.table.values.schema, columns, strict=True)
+        ]
+        return pa.table(columns, schema=pa.schema(fields, original.schema.metadata))
 
     def reword(self, message: str) -> str:
         """Rows counted from 0 become the file's own line numbers."""
-        if self.table is None:
+        if not isinstance(self.table, Table):
             return message
-        lines, is_text = (
-            self.table.lines,
-            Path(self.path).suffix.lower() not in (".parquet", ".npy", ".xlsx", ".xls"),
-        )
+        lines, unit = self.table.lines, self.table.unit
 
         def located(match: re.Match[str]) -> str:
-            noun = ("line" if is_text else "row") + match[2]
+            noun = unit + match[2]
             numbers = re.sub(r"\d+", lambda number: str(lines[int(number[0])]), match[3])
             return f"{noun.title() if match[1] == 'R' else noun} {numbers}"
 
@@ -119,13 +139,14 @@ class Sheet:
             raise InputError(self.reword(str(error))) from error
 
 
-def _large_input(path: str) -> Input | None:
-    """What is not a large Parquet or .npy input goes to the reader, which says what is wrong with it."""
-    if Path(path).is_dir() or (Path(path).is_file() and Path(path).suffix.lower() in (".parquet", ".npy")):
-        with suppress(InputError):
-            source = open_input(path, 1)
-            return source if source.n_rows * len(source.head.names) > STREAMED_CELLS else None
-    return None
+def beside(rows: pa.Table, results: Mapping[str, np.ndarray]) -> pa.Table:
+    """The rows with results in new columns."""
+    taken = set(map(_folded, rows.column_names))
+    for name, values in results.items():
+        while _folded(name) in taken:
+            name += "_new"
+        rows = rows.append_column(name, to_arrow(values))
+    return rows
 
 
 class _AnyCase(frozenset[str]):

@@ -1,26 +1,28 @@
 """The commands for tables: cluster, regimes and impute, and their part of predict."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import latentia
+from latentia.cli.large import LargeTable, as_table
 from latentia.cli.outcome import Outcome, basic_facts
-from latentia.cli.sheet import Sheet
+from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
 from latentia.estimators.streaming import verdicts
 from latentia.estimators.summary import Findings, Grid, plural
 from latentia.families import Binomial, Family, Poisson
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_family
-from latentia.tables import write_table
-from latentia.tables.arrays import try_cast
+from latentia.inputs.opening import Input
+from latentia.tables import Table, write_table
+from latentia.tables.missing import markers_among, without_markers
+from latentia.tables.output import with_fills
 
 
 def cluster(arguments: Namespace) -> Outcome:
@@ -53,7 +55,9 @@ def impute(arguments: Namespace) -> Outcome:
         sheet,
         data,
         weight,
-        partial(_write_filled, imputer, sheet, data, arguments.draws),
+        partial(
+            _write_filled, imputer, sheet, data, {name: name for name in data.column_names}, arguments.draws
+        ),
     )
     fillable = [*imputer.families_, *imputer.mixture_._schema.constants]
     blanks = {name: data[name].null_count for name in fillable if data[name].null_count}
@@ -66,32 +70,34 @@ def impute(arguments: Namespace) -> Outcome:
 
 def predict(arguments: Namespace, model: Any) -> Outcome:
     core = getattr(model, "mixture_", model)
-    schema, roles = (
-        core._schema,
-        [name for name in (getattr(core, "id", None), getattr(core, "time", None)) if name is not None],
-    )
-    words = [
-        field.name
+    schema, identifier = core._schema, getattr(core, "id", None)
+    roles = [str(name) for name in (identifier, getattr(core, "time", None)) if name is not None]
+    words = {
+        field.name: field.levels
         for field in schema.fields
         if field.levels and all(isinstance(level, str) for level in field.levels)
-    ]
-    sheet = Sheet.read(
-        arguments,
-        [*words, getattr(core, "id", None)],
-        may_stream=core is model and not hasattr(core, "transmat_"),
-    )
-    names, notes = [*(field.name for field in schema.fields), *map(str, roles)], sheet.notes
+    }
+    # The model's levels settle whether NA is one of them.
+    known = [f"{name}={level}" for name, levels in words.items() for level in markers_among(levels)]
+    may_stream = core is model and not hasattr(core, "transmat_")
+    sheet = Sheet.read(arguments, [*words, identifier], may_stream, not_missing=known)
+    notes = sheet.notes
     is_unnamed = schema.names == tuple(f"x{place}" for place in range(len(schema.names)))
-    if (
-        is_unnamed
-        and sheet.table
-        and len(sheet.names) == len(schema.names)
-        and sheet.names != list(schema.names)
-    ):
+    others = sheet.unindexed_names
+    if is_unnamed and len(others) == len(schema.names) and others != list(schema.names):
         notes += ("The model's columns have no names, so they were matched by position.",)
-        data = sheet.data(sheet.names).rename_columns(list(schema.names))
+        sources = dict(zip(schema.names, others, strict=True))
     else:
-        data = sheet.data(names if schema.backend else sheet.names)
+        names = [*(field.name for field in schema.fields), *roles] if schema.backend else others
+        sources = {name: sheet.column(name) for name in names}
+    data = sheet.data(list(sources.values()), excused=[sources[name] for name in words if name in sources])
+    if isinstance(data, pa.Table):
+        data = pa.table(
+            {
+                name: without_markers(cells, words[name]) if name in words else cells
+                for name, cells in zip(sources, data.columns, strict=True)
+            }
+        )
     with sheet.locating_errors():
         log_likelihood = core.log_likelihood(data)
     findings = Findings(
@@ -103,7 +109,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     write = (
         partial(_write_verdicts, model, sheet, data)
         if core is model
-        else partial(_write_filled, model, sheet, data, None)
+        else partial(_write_filled, model, sheet, data, sources, None)
     )
     return Outcome(findings, facts, write=write, prints_rows=True, reword=sheet.reword)
 
@@ -133,7 +139,7 @@ def _read(
     # A column that the user names is never taken for an identifier.
     family: dict[str, Any] = {name: "auto" for name in used if arguments.columns and name in chosen}
     family |= {name: own or "auto" for name, own in families.items()}
-    if sheet.table is None:
+    if isinstance(sheet.table, LargeTable):
         family |= {name: None for name in sheet.names if name not in used}
     elif weight:
         with sheet.locating_errors():
@@ -146,7 +152,11 @@ def _read(
         "random_state": arguments.seed,
         "n_jobs": arguments.jobs,
     }
-    return sheet, sheet.data(used), options, weight
+    # Dates are left out of a model and an index is not in it, so it matters only if they are named.
+    unused = set(sheet.names) - set(sheet.unindexed_names) - set(family)
+    if isinstance(sheet.table, Table):
+        unused |= sheet.table.dates
+    return sheet, sheet.data(used, excused=unused - set(needed)), options, weight
 
 
 def _family(text: str) -> tuple[str, Family | None]:
@@ -204,53 +214,40 @@ def _fitted(model: Any, core: Any, sheet: Sheet, data: Any, weight: Any, write: 
     )
 
 
-def _write_verdicts(model: Any, sheet: Sheet, data: Any, path: str) -> None:
-    write_table((sheet.beside(found, chunk) for chunk, found in verdicts(model, model._open(data))), path)
-
-
-def _write_filled(imputer: Any, sheet: Sheet, data: pa.Table, n_draws: int | None, path: str) -> None:
-    by_position = data.column_names == [f"x{place}" for place in range(len(sheet.names))]
-
-    def merged(filled: pa.Table, results: dict[str, np.ndarray]) -> pa.Table:
-        """The file's own cells, and ours only where it had a blank."""
-        rows = sheet.beside(results)
-        for name in data.column_names:
-            if filled[name].null_count < data[name].null_count:
-                place = (
-                    data.column_names.index(name) if by_position else sheet.names.index(sheet.column(name))
-                )
-                rows = rows.set_column(
-                    place, sheet.names[place], _with_fills(rows[place], data[name], filled[name])
-                )
-        return rows
-
+def _write_verdicts(model: Any, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
     def parts() -> Iterator[pa.Table]:
-        if n_draws is None:
-            yield merged(imputer.transform(data), {})
-        for draw, filled in enumerate(imputer.draw(data, n_draws) if n_draws else [], 1):
-            yield merged(filled, {"draw": np.full(sheet.n_rows, draw)})
+        if isinstance(sheet.table, LargeTable):
+            for chunk in sheet.table.source.chunks:
+                own = Input.of(sheet.table.without_codes(chunk), model.n_jobs)
+                yield beside(as_table(chunk), next(verdicts(model, own)))
+        else:
+            yield beside(sheet.rows(), next(verdicts(model, model._open(data))))
 
     write_table(parts(), path)
 
 
-def _with_fills(written: Any, read: Any, filled: Any) -> Any:
-    """A fill is spelled as the file spells that value. New numbers among ones like $12 make all plain."""
-    if pa.types.is_large_string(written.type):
-        written = written.cast(pa.string())
-    if not pa.types.is_string(written.type):
-        return _as_stored(filled, written.type)
-    spelled = written.take(pc.index_in(filled, value_set=read.combine_chunks(), skip_nulls=True))
-    if not spelled.null_count:
-        return pc.if_else(read.is_null(), spelled, written)
-    mixed = pc.if_else(read.is_null(), filled.cast(pa.string()), written)
-    return filled if try_cast(mixed, filled.type) is None else mixed
+def _write_filled(
+    imputer: Any, sheet: Sheet, data: pa.Table, sources: Mapping[str, str], n_draws: int | None, path: str
+) -> None:
+    """`sources` has the file's name for each of the data's columns."""
+    assert isinstance(sheet.table, Table)
+    own_rows, spellers = sheet.rows(), sheet.table.spellers
+    places = {name: place for place, name in enumerate(sheet.names)}
 
+    def merged(filled: pa.Table) -> pa.Table:
+        """The file's own cells, and ours only where it had a blank."""
+        fields, columns = list(own_rows.schema), own_rows.columns
+        for name, source in sources.items():
+            if filled[name].null_count < data[name].null_count:
+                place = places[source]
+                columns[place] = with_fills(columns[place], data[name], filled[name], spellers[source])
+                fields[place] = fields[place].with_type(columns[place].type)
+        return pa.table(columns, schema=pa.schema(fields, own_rows.schema.metadata))
 
-def _as_stored(filled: Any, kind: pa.DataType) -> Any:
-    """In the file's own type, if that can hold the values. A duration stays in seconds."""
-    stored = (
-        None
-        if pa.types.is_duration(kind)
-        else try_cast(filled, pa.string() if pa.types.is_dictionary(kind) else kind)
-    )
-    return filled if stored is None else stored
+    def parts() -> Iterator[pa.Table]:
+        if n_draws is None:
+            yield merged(imputer.transform(data))
+        for draw, filled in enumerate(imputer.draw(data, n_draws) if n_draws else [], 1):
+            yield beside(merged(filled), {"draw": np.full(sheet.n_rows, draw)})
+
+    write_table(parts(), path)

@@ -12,17 +12,17 @@ import pyarrow as pa
 
 import latentia
 from latentia.cli.outcome import Outcome, basic_facts
-from latentia.cli.sheet import Sheet
+from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
 from latentia.estimators.summary import Findings, plural
 from latentia.inputs.text import read_texts
-from latentia.tables import check_table_suffix, decode, write_table
+from latentia.tables import decode, table_suffix, write_table
 
 
 @dataclass(frozen=True)
 class Documents:
     content: Any  # Texts, or a table of counts.
-    beside: Callable[[dict[str, np.ndarray]], pa.Table]  # Puts results beside their names or rows.
+    rows: Callable[[], pa.Table]  # Their names, or their table's rows.
     reword: Callable[[str], str]
     notes: tuple[str, ...] = ()
 
@@ -38,8 +38,8 @@ def topics(arguments: Namespace) -> Outcome:
 def predict(arguments: Namespace, model: Any) -> Outcome:
     if model.vocabulary_ is None:
         sheet = Sheet.read(arguments)
-        counts = np.column_stack(sheet.data(sheet.names).columns)
-        documents = Documents(counts, sheet.beside, sheet.reword, sheet.notes)
+        counts = np.column_stack(sheet.data(sheet.unindexed_names).columns)
+        documents = Documents(counts, sheet.rows, sheet.reword, sheet.notes)
     else:
         documents = _read(arguments)
     findings = Findings(f"Applied the model to {plural(len(documents.content), 'document')}.", [])
@@ -52,9 +52,9 @@ def _read(arguments: Namespace) -> Documents:
     if arguments.text and not path.is_dir():
         sheet = Sheet.read(arguments, [arguments.text])
         texts = [text or "" for text in sheet.data([arguments.text])[0].to_pylist()]
-        return Documents(texts, sheet.beside, sheet.reword, sheet.notes)
+        return Documents(texts, sheet.rows, sheet.reword, sheet.notes)
     if arguments.output:
-        check_table_suffix(arguments.output)
+        table_suffix(arguments.output)
     if arguments.text:
         raise InputError(f"{path} is a folder of texts, so --text does not apply")
     if arguments.command == "predict" and path.suffix.lower() in (".txt", ".md"):
@@ -71,7 +71,7 @@ def _read(arguments: Namespace) -> Documents:
 
     return Documents(
         texts,
-        lambda results: pa.table({"document": names, **results}),
+        lambda: pa.table({"document": names}),
         lambda message: re.sub(r"(?<=known word: )row (\d+(?:, \d+)*)", named, message),
     )
 
@@ -82,7 +82,7 @@ def _outcome(
     def write(path: str) -> None:
         mixes = model.transform(documents.content)
         results = {"topic": mixes.argmax(axis=1), **{f"topic_{k}": mix for k, mix in enumerate(mixes.T)}}
-        write_table([documents.beside(results | {"empty": model.is_empty(documents.content)})], path)
+        write_table([beside(documents.rows(), results | {"empty": model.is_empty(documents.content)})], path)
 
     columns = {arguments.text or "text": "multinomial"}
     facts = basic_facts(

@@ -62,6 +62,8 @@ class Input:
 
 def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> Input:
     """`bounds` are those of sequences, which a memory map's chunks then keep whole."""
+    if isinstance(X, Input):
+        return X
     if isinstance(X, str | os.PathLike) and Path(X).suffix.lower() == ".npy":
         try:
             X = np.lib.format.open_memmap(X, "r")
@@ -73,7 +75,7 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
 
         opened = open_dask(X)
     elif _are_paths(X):
-        opened = _open_parquet(X, n_jobs)
+        opened = open_parquet(_as_paths(X), n_jobs)
     elif isinstance(X, np.memmap) and X.ndim == 2 and X.size > _CHUNK_CELLS:
         opened = _open_in_slices(X, np.asarray, n_jobs, bounds)
     elif type(X).__module__ == "torch":
@@ -128,37 +130,25 @@ def _open_in_slices(
     return Input(StreamSource(parts, n_jobs), len(X), Chunk.of(read(X[:0])))
 
 
-def _open_parquet(X: Any, n_jobs: int | None) -> Input:
-    import pyarrow as pa
-    from pyarrow.dataset import get_partition_keys
-    from pyarrow.parquet import ParquetFile
+def open_parquet(paths: list[Path], n_jobs: int | None, with_index: bool = False) -> Input:
+    """Only `with_index` does it have the column in which pandas or Dask stored an unnamed index."""
+    from latentia.tables.index import STORED_NAME
+    from latentia.tables.parquet import ParquetTable, Part
 
-    from latentia.tables.parquet import open_dataset
+    table = ParquetTable(paths, str(paths[0]))
+    names = [name for name in table.schema.names if with_index or not STORED_NAME.fullmatch(name)]
 
-    def part(file: Any, group: int, first_row: int) -> Iterator[Chunk]:
-        keys = get_partition_keys(file.partition_expression)
-        # A buffer, and no reading ahead, keep memory flat however large a row group is.
-        with ParquetFile(file.path, metadata=file.metadata, buffer_size=2**20, pre_buffer=False) as reader:
-            for batch in reader.iter_batches(
-                max(_CHUNK_CELLS // len(schema), 1024), [group], use_threads=False
-            ):
-                own = set(batch.schema.names)
-                columns = [
-                    batch[f.name]
-                    if f.name in own
-                    else pa.repeat(pa.scalar(keys.get(f.name), f.type), len(batch))
-                    for f in schema
-                ]
-                yield Chunk.of(pa.table(columns, schema.names).cast(schema), first_row)
-                first_row += batch.num_rows
+    def chunks(part: Part, group: int, first_row: int) -> Iterator[Chunk]:
+        for rows in table.batches(part, group, max(_CHUNK_CELLS // len(names), 1024)):
+            yield Chunk.of(rows.select(names), first_row)
+            first_row += len(rows)
 
-    dataset, parts, n_rows = open_dataset(_as_paths(X)), [], 0
-    schema = dataset.schema
-    for file in dataset.get_fragments():
-        for group in range(file.metadata.num_row_groups):
-            parts.append(partial(part, file, group, n_rows))
-            n_rows += file.metadata.row_group(group).num_rows
-    return Input(StreamSource(parts, n_jobs), n_rows, Chunk.of(schema.empty_table()))
+    groups, n_rows = [], 0
+    for part in table.parts:
+        for group in range(part.metadata.num_row_groups):
+            groups.append(partial(chunks, part, group, n_rows))
+            n_rows += part.metadata.row_group(group).num_rows
+    return Input(StreamSource(groups, n_jobs), n_rows, Chunk.of(table.schema.empty_table().select(names)))
 
 
 def _as_paths(X: Any) -> list[Path]:

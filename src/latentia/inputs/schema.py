@@ -13,6 +13,7 @@ from scipy import sparse
 
 from latentia.core.block import Block, bounds_between, cut_points
 from latentia.core.errors import FitWarning, InputError, listing
+from latentia.core.levels import folded
 from latentia.core.storage import stored
 from latentia.families.base import Columns, Family
 from latentia.inputs.chunk import Chunk, Words
@@ -225,4 +226,4 @@ def _summed(values: sparse.sparray) -> sparse.sparray:
 
 
 def spelling(level: Any) -> str:
-    return str(plain(level)).strip().casefold()
+    return folded(str(plain(level)))

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
-from latentia.core.errors import InputError
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
 
 Tokenizer = Callable[[str], Iterable[str]]
@@ -50,7 +51,12 @@ def read_texts(folder: FilePath, encoding: str | None = None) -> tuple[list[str]
     names = sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
     if not names:
         raise InputError(f"There are no files in {root}")
-    return names, [decode((root / name).read_bytes(), os.fspath(root / name), encoding) for name in names]
+    with warnings.catch_warnings(record=True, action="always") as guesses:
+        texts = [decode((root / name).read_bytes(), os.fspath(root / name), encoding) for name in names]
+    if guesses:
+        others = f" The encodings of {len(guesses) - 1:,} more files were guessed too." if guesses[1:] else ""
+        warnings.warn(f"{guesses[0].message}{others}", FitWarning, stacklevel=2)
+    return names, texts
 
 
 def tokenize(text: str) -> Iterator[str]:

@@ -1,26 +1,42 @@
 """What a column holds: numbers, dates or words."""
 
+import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from string import ascii_lowercase
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables import dates, numbers
-from latentia.tables.arrays import Cells, blank_out, encode, matches, to_arrow, to_mask, try_cast
+from latentia.core import levels
+from latentia.tables import dates, durations, numbers
+from latentia.tables.arrays import (
+    Cells,
+    blank_out,
+    encode,
+    from_strings,
+    matches,
+    to_arrow,
+    to_mask,
+    try_cast,
+)
+
+_MOST_MERGED = 50_000  # More distinct words than this are names or free text, whose spelling is left alone.
+_MOST_RANGES = 200
 
 
 @dataclass(frozen=True)
 class Column:
     values: Cells
-    faithful: bool = False  # Whether `values` can be written back in place of the file's text.
     convention: str | None = None  # The decimal mark or date order that the column proves.
     problem: tuple[int, str] | None = None  # A row, and what is wrong with its cell.
     readings: dict[str, "Column"] = field(default_factory=dict)  # By convention, if two fit and they differ.
-    merged: str | None = None  # An example of spellings that were made one.
-    is_plain: bool = False  # Whether the text is numbers that any program reads as we do.
+    notes: tuple[str, ...] = ()  # What was done to it, with {} for its name.
+    is_suspect: bool = False  # Whether the problem is only a cell that may be a code for a blank.
+    holds_dates: bool = False  # Even if they have a problem.
+    spell: Callable[[pa.Array], pa.Array] = numbers.plainly  # Writes new numbers as the column does.
 
 
 def read_stored(cells: Cells) -> Column:
@@ -31,40 +47,35 @@ def read_stored(cells: Cells) -> Column:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return Column(numbers.without_nan(cells.cast(pa.float64(), safe=False)))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return Column(cells.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False))
+        return Column(cells.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False), holds_dates=True)
     if pa.types.is_duration(kind):
-        return Column(pc.divide(cells, pa.scalar(1, pa.duration("s"))))
-    problem = (0, f"is of type {kind}, not a number, date or word. Leave the column out")
-    return Column(pa.nulls(len(cells), pa.string()), problem=problem)
+        return Column(pc.divide(cells, pa.scalar(1, pa.duration("s"))), spell=durations.spell)
+    return Column(cells)
 
 
 def read_text(text: Cells, decimal: str | None, order: str | None, plain: bool) -> Column:
     """A column of text. If `plain`, a column of cells like 1.234 is taken at face value."""
+    text = dates.with_slashes(text)
     first = text[:100]
     values = numbers.parse_plain(text)
     if values is None and numbers.parse_plain(numbers.without_blanks(first)) is not None:
         values = numbers.parse_plain(numbers.without_blanks(text))
     proves = values is not None and matches(first, numbers.PROVES_POINT).any()
     if values is not None and (plain or (proves and not decimal)):
-        # Searching every cell for codes such as 007 is slow, so only the likely ones are searched.
-        faithful = not matches(text.filter(_might_be_spelled(text)), numbers.SPELLED).any()
-        return Column(values, faithful, convention="." if proves else None, is_plain=True)
+        return Column(values, convention="." if proves else None)
     if text.null_count < len(text) and (moments := dates.parse_iso(text)) is not None:
-        return Column(moments, faithful=moments.type.tz is None)
+        return Column(moments, holds_dates=True)
     spellings = _Spellings(text)
-    column = spellings.as_dates(order) or spellings.as_numbers(decimal) or spellings.as_words()
+    column = (
+        spellings.as_durations()
+        or spellings.as_dates(order)
+        or spellings.as_codes()
+        or spellings.as_numbers(decimal)
+        or spellings.as_words()
+    )
     if plain and "." in column.readings and not matches(spellings.text, ".*,.*").any():
         return column.readings["."]
     return column
-
-
-def _might_be_spelled(text: Cells) -> Cells:
-    padded = pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))
-    long = pc.and_(
-        pc.greater(pc.binary_length(text), to_arrow(np.array([15], np.int32))[0]),
-        pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")),
-    )
-    return pc.or_(pc.or_(padded, pc.starts_with(text, "+")), long)
 
 
 def tidy(text: Cells) -> Cells:
@@ -74,7 +85,7 @@ def tidy(text: Cells) -> Cells:
 
 
 class _Spellings:
-    """A column's distinct cells, so that each is judged once."""
+    """A column's distinct cells, so that each is judged once. Each reading is None if it does not apply."""
 
     def __init__(self, text: Cells) -> None:
         distinct, self.rows = encode(text)
@@ -82,6 +93,53 @@ class _Spellings:
         self.words = tidy(pc.replace_substring_regex(distinct, r"[\p{Zs}\x00]+", " "))
         self.text = pc.utf8_normalize(numbers.without_blanks(self.words), "NFKD")
         self.filled = to_mask(self.text.is_valid())
+
+    def as_durations(self) -> Column | None:
+        fits = matches(self.text, durations.DURATION)
+        if not self._mostly(fits) or matches(self.text, dates.DATE)[~fits].any():
+            return None
+        if (wrong := self.filled & ~fits).any():
+            return self._refuse(
+                wrong, "is not a duration like the others. Correct it, or leave the column out"
+            )
+        if (values := durations.parse(self.text)) is None:
+            return None
+        example = int(fits.argmax())
+        note = f"Read column {{}} as numbers, taking '{self.text[example]}' for {values[example].as_py():g}."
+        spell = partial(durations.spell, with_hours=bool(matches(self.text, ".*:.*:.*").any()))
+        return Column(self._spread(values), notes=(note,), spell=spell)
+
+    def as_dates(self, order: str | None) -> Column | None:
+        if not self._mostly(matches(self.text, dates.DATE)):
+            return None
+        cells = dates.Dates(self.text)
+        moments = {name: cells.moments(name) for name in dates.ORDERS}
+        fits = {name: to_mask(values.is_valid()) for name, values in moments.items()}
+        if not order and any(fits[name][self.filled].all() for name in ("dmy", "mdy")):
+            del fits["ymd"]  # It is rare, so it needs evidence: see `doubt`.
+
+        def read(name: str) -> Column:
+            if doubt := cells.doubt(name, is_given=bool(order)):
+                return self._refuse(self.filled, doubt)
+            return Column(self._spread(moments[name]), holds_dates=True)
+
+        fix = "could have the day or the month first. Say which with --dates dmy or --dates mdy"
+        return replace(self._choose(fits, order, moments.__getitem__, read, "date", fix), holds_dates=True)
+
+    def as_codes(self) -> Column | None:
+        """Words made of digits: versions, addresses, and levels such as 1, 2 and 3+."""
+        dotted = matches(self.text, numbers.DOTTED)
+        if dotted.any() and (
+            matches(self.text, numbers.IP_ADDRESS)[self.filled].all()
+            or self._mostly(dotted & ~matches(self.text, numbers.spelling(",")))
+        ):
+            return self.as_words()
+        may_be_scale = len(self.text) <= _MOST_RANGES and matches(self.text, levels.RANGE).any()
+        return (
+            self.as_words()
+            if may_be_scale and levels.form_a_scale(self.text.drop_null().to_pylist())
+            else None
+        )
 
     def as_numbers(self, decimal: str | None) -> Column | None:
         if self.filled.any() and not self._mostly(matches(self.text, f"{numbers.LOOSE}|{numbers.MEASURED}")):
@@ -93,58 +151,58 @@ class _Spellings:
             return None
         if (odd := self._odd_signs() & either).any():
             return self._refuse(odd, "has another unit than the numbers around it. Give them all one unit")
-        faithful = not matches(self.text, numbers.SPELLED).any()
-        fix = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
-        return self._choose(fits, decimal, lambda mark: numbers.parse(bare, mark), faithful, "number", fix)
+        parse = cache(partial(numbers.parse, bare))
+        example = self.words[int(self.filled.argmax())].as_py() or ""
 
-    def as_dates(self, order: str | None) -> Column | None:
-        if not self._mostly(matches(self.text, dates.DATE)):
-            return None
-        cells = self.text.to_pylist()
-        moments = {order: [dates.parse(cell, order) for cell in cells] for order in dates.ORDERS}
-        fits = {order: np.array([bool(moment) for moment in moments[order]]) for order in dates.ORDERS}
-        faithful = bool(matches(self.text, dates.DAY).any())
-        fix = "could have the day or the month first. Say which with --dates dmy or --dates mdy"
-        return self._choose(fits, order, lambda order: pa.array(moments[order]), faithful, "date", fix)
+        def read(mark: str) -> Column:
+            return Column(self._spread(parse(mark)), spell=numbers.speller(example, mark))
+
+        fix = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+        return self._choose(fits, decimal, parse, read, "number", fix)
 
     def as_words(self) -> Column:
-        """Spellings that differ only in case, width or a final period all become the commonest."""
-        folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(self.words, "NFKD")), ".")
+        """Spellings of one level all become the commonest."""
+        if len(self.words) > _MOST_MERGED:
+            return Column(self._spread(self.words))
+        words = [word and unicodedata.normalize("NFC", word) for word in self.words.to_pylist()]
         # In a doubled letter, as in the genotypes AA, Aa and aa, the case is the meaning.
-        is_code = matches(self.words, "|".join(letter * 2 for letter in ascii_lowercase))
-        _, groups = encode(pc.if_else(to_arrow(is_code), self.words, folded))
-        by_count = np.argsort(-self.counts, kind="stable")
-        commonest = by_count[np.unique(groups[by_count], return_index=True)[1]]
-        words = self.words.take(to_arrow(commonest[groups]))
-        changed = np.flatnonzero(to_mask(pc.not_equal(words, self.words)))
-        merged = next((f"'{self.words[index]}' as '{words[index]}'" for index in changed), None)
-        return Column(self._spread(words), merged=merged)
+        keys = [
+            word and (word if re.fullmatch(r"(?i)([a-z])\1", word) else levels.folded(word)) for word in words
+        ]
+        commonest = {keys[place]: place for place in np.argsort(-self.counts, kind="stable")[::-1]}
+        chosen = [commonest[key] for key in keys]
+        changed = (
+            f"'{word}' as '{words[place]}'"
+            for word, place in zip(words, chosen, strict=True)
+            if word != words[place]
+        )
+        example = next(changed, None)
+        notes = (f"Merged like spellings in column {{}}, reading {example}.",) if example else ()
+        return Column(self._spread(from_strings([words[place] for place in chosen])), notes=notes)
 
     def _choose(
         self,
         fits: dict[str, np.ndarray],
         given: str | None,
         parse: Callable[[str], pa.Array],
-        faithful: bool,
+        read: Callable[[str], Column],
         noun: str,
         fix: str,
     ) -> Column:
         """Read by the one convention that fits every cell, or say why there is not one."""
         allowed = [given] if given else list(fits)
-        values = {name: parse(name) for name in allowed if fits[name][self.filled].all()}
-        if not values:
+        fitting = [name for name in allowed if fits[name][self.filled].all()]
+        if not fitting:
             best = max(allowed, key=lambda name: self.counts[fits[name]].sum())
             reason = f"is not a {noun}, or not written like the others. Correct it, or leave the column out"
             return self._refuse(self.filled & ~fits[best], reason)
-        (name, first), *others = values.items()
-        if not others:
-            return Column(self._spread(first), faithful, convention=name)
-        second = others[0][1]
+        if len(fitting) == 1:
+            return replace(read(fitting[0]), convention=fitting[0])
+        first, second = map(parse, fitting)
         if first.equals(second):
-            return Column(self._spread(first), faithful)
+            return read(fitting[0])
         differs = np.array(first.to_pylist()) != np.array(second.to_pylist())
-        readings = {name: Column(self._spread(values[name]), faithful) for name in values}
-        return replace(self._refuse(differs, fix), readings=readings)
+        return replace(self._refuse(differs, fix), readings={name: read(name) for name in fitting})
 
     def _mostly(self, alike: np.ndarray, certain: np.ndarray | None = None) -> bool:
         """Whether half of the cells are `certain`, or most of many spellings are `alike`."""

@@ -1,100 +1,160 @@
 """CSV and its relatives."""
 
 import csv
-import io
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator
-from itertools import dropwhile, islice
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from latentia.core.errors import InputError
-from latentia.tables import numbers
-from latentia.tables.grid import MAX_BYTES, Grid, from_rows, split_head
-from latentia.tables.layout import Row, first_rows
+from latentia.tables.grid import MAX_BYTES, Grid, count_index, gather, split_head
+from latentia.tables.header import first_rows
+from latentia.tables.layout import Row, kind_of
+from latentia.tables.separators import LINE, Dialect, find_dialect
 
-HEAD = 4_000_000  # Characters searched for the separator and the header.
-FORMULA = r"'*\s*[-=+@]"  # How text starts that the writer guards with an apostrophe.
-GUARDED = f"^'({FORMULA})"
+HEAD = 4_000_000  # Characters searched for the separator.
+# Characters read at a time. Arrow reads a regular block on all cores; only an irregular one is slow.
+BLOCK = 4_000_000
 
 
-def read_delimited(text: str, name: str) -> Grid:
+@dataclass
+class _Cursor:
+    """A place in the text, which reading moves on."""
+
+    text: str
+    name: str
+    dialect: Dialect
+    start: int
+    end: int
+    line: int = 1
+
+    def rows(self, stop: int, strict: bool = True) -> Iterator[tuple[int, Row]]:
+        """Each row that starts before `stop`, with its line."""
+        separator, is_padded = self.dialect.separator, self.dialect.is_padded
+        reader = csv.reader(self._lines(), delimiter=separator, skipinitialspace=is_padded, strict=strict)
+        while self.start < stop:
+            line = self.line
+            try:
+                row = next(reader)
+            except csv.Error:
+                raise InputError(
+                    f"{self.name}, line {line}: a quote is not closed where its cell ends"
+                ) from None
+            yield line, row[:-1] if separator == " " and row[-1:] == [""] else row
+
+    def regular_block(self, stop: int, names: list[str]) -> tuple[pa.Table, np.ndarray] | None:
+        """The rows before `stop` and their lines, if each line is one whole row or is empty."""
+        data, is_spaced = self.text[self.start : stop].encode(), self.dialect.separator == " "
+        if (self.dialect.is_padded and not is_spaced) or data.startswith(b"\xef\xbb\xbf"):
+            return None
+        places = [str(place) for place in range(len(names))]
+        try:
+            cells = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(column_names=places, block_size=max(1 << 20, 4000 * len(names))),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.separator,
+                    newlines_in_values=b'"' in data,
+                    ignore_empty_lines=len(names) > 1,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(places, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        lines = data.splitlines()
+        filled = np.arange(len(lines))
+        if len(lines) != len(cells):
+            filled = np.flatnonzero(np.fromiter(map(len, lines), int, len(lines)))
+        is_open = lines[-1].count(b'"') % 2
+        if (
+            len(filled) != len(cells)
+            or is_open
+            or (is_spaced and any(own.null_count for own in cells.columns))
+        ):
+            return None
+        numbers = self.line + filled
+        self.start, self.line = stop, self.line + len(lines)
+        return cells.rename_columns(names), numbers
+
+    def block_end(self) -> int:
+        line = LINE.match(self.text, self.start + BLOCK, self.end)
+        return line.end() if line else self.end
+
+    def _lines(self) -> Iterator[str]:
+        for line in LINE.finditer(self.text, self.start, self.end):
+            self.start, self.line = line.end(), self.line + 1
+            yield line[0]
+
+
+def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
     csv.field_size_limit(MAX_BYTES)
-    text = unicodedata.normalize("NFC", text).rstrip("\r\n\x1a")
-    declared = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
-    text = text[declared.end() :] if declared else text
-    separator = declared[1] if declared else _find_separator(text[:HEAD])
-    text = text.removeprefix("# ") if separator == " " else text  # NumPy marks its header so.
-    head = first_rows(row for _, row in _rows(text[:HEAD], separator))
-    lines = [line for line, _ in islice(_rows(text[:HEAD], separator), len(head) + 1)]
-    names, start, notes = split_head(head, lines, name, "line")
-    names = [re.sub(GUARDED, r"\1", cell) for cell in names]
-    grid = _read_regular(text, separator, names, lines[start]) if start < len(lines) else None
-    grid = grid or from_rows(islice(_rows(text, separator, name), start, None), names, name, "line")
-    cells = pa.table([_unguarded(cells) for cells in grid.cells.columns], names=names)
-    # Semicolons are the separator where the comma is the decimal mark.
-    return Grid(cells, grid.lines, notes + grid.notes, "line", plain=separator != ";")
+    declared = re.match(r'"?sep=([\t -!#-~])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
+    start = declared.end() if declared else 0
+    dialect = find_dialect(text[start:HEAD], declared[1] if declared else None)
+    if dialect.separator == " " and text.startswith("# "):  # NumPy marks its header so.
+        start = 2
+    end = len(text) - len(text[-HEAD:]) + len(text[-HEAD:].rstrip("\r\n\x1a"))
+    cursor = _Cursor(text, name, dialect, start, end)
 
+    head = first_rows(row for _, row in replace(cursor).rows(end, strict=False))
+    lines = [line for line, _ in islice(replace(cursor).rows(end, strict=False), len(head))]
+    head, has_row_names = _with_row_names(head, dialect, '"' in text[:HEAD])
+    header, notes = split_head(head, lines, name, "line", header_lines)
+    for _ in islice(cursor.rows(end, strict=False), header.start):
+        pass
+    if has_row_names:
+        notes.append("Took the first cell of each row for its name, since the header has one name too few.")
+    first_lines = text[cursor.start : cursor.start + HEAD]
 
-def _find_separator(text: str) -> str:
-    """The one that splits the most rows alike. A tab stands for none."""
-    lines = [line.strip() for line in islice(io.StringIO(text, newline=None), 50) if line.strip()]
-    below = list(dropwhile(lambda line: not re.search("[,;\t|]|\\d \\d", line), lines))
-    number = f"{numbers.spelling(',')}|{numbers.spelling('.')}|{numbers.BLANK}"
-    if 0 < len(below) < len(lines) and all(re.fullmatch(number, line, re.IGNORECASE) for line in below):
-        return "\t"  # One name, above numbers with decimal commas or grouped thousands.
-    spaced = bool(lines) and re.fullmatch(r"([-+\d.eE]+ +)+[-+\d.eE]+", lines[-1])
-    scores = {}
-    for separator in "\t;,|" + " " * bool(spaced):
-        widths = [len(row) for row in first_rows(row for _, row in _rows(text, separator)) if row]
-        split = Counter(width for width in widths if width > 1)
-        scores[separator] = max(split.values(), default=0) * (3 * split.total() > len(widths))
-    return max(scores, key=scores.__getitem__)
-
-
-def _rows(text: str, separator: str, name: str | None = None) -> Iterator[tuple[int, Row]]:
-    """Each row with the line that it starts on. Given the file's name, broken quotes are an error."""
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=bool(name)
-    )
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error:
-        raise InputError(f"{name}, line {line}: a quote is not closed where its cell ends") from None
-
-
-def _read_regular(text: str, separator: str, names: list[str], first: int) -> Grid | None:
-    """The quick way, which needs each line from `first` on to be one full row."""
-    above = re.match(rf"(?:[^\r\n]*(?:\r\n?|\n)){{{first - 1}}}", text)
-    if not above or separator == " " or f'{separator} "' in text[:HEAD]:
-        return None
-    data = text[above.end() :].encode()
-    places = [str(place) for place in range(len(names))]
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=places, block_size=max(1 << 20, 4000 * len(names))),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(places, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
+    tables, numbers, short = [], [], []
+    while cursor.start < end or not tables:
+        stop = cursor.block_end()
+        block = cursor.regular_block(stop, header.names) if cursor.start < end else None
+        cells, own_lines, own_short = (
+            (*block, []) if block else gather(cursor.rows(stop), header.names, name, "line")
         )
-    except pa.ArrowInvalid:
-        return None
-    return Grid(cells, np.arange(first, first + len(cells))) if len(cells) == data.count(b"\n") + 1 else None
+        tables.append(cells)
+        numbers.append(own_lines)
+        short += own_short
+    if short:
+        notes.append(f"Took the cells that line {short[0]} lacks as blank (short lines: {len(short):,}).")
+    return Grid(
+        pa.concat_tables(tables),
+        np.concatenate(numbers),
+        notes,
+        "line",
+        n_index=count_index(header),
+        plain=dialect.separator != ";",  # Semicolons are the separator where the comma is the decimal mark.
+        na_is_blank=_quotes_words(head[header.start :], first_lines) and '"NA"' not in text,
+    )
 
 
-def _unguarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    guarded = pc.any(pc.starts_with(cells, "'")).as_py()
-    return pc.replace_substring_regex(cells, GUARDED, r"\1") if guarded else cells
+def _with_row_names(head: list[Row], dialect: Dialect, has_quotes: bool) -> tuple[list[Row], bool]:
+    """R's write.table starts each row with its name, and leaves that column out of the header."""
+    rows = list(filter(None, head[1:]))
+    is_from_r = (
+        (has_quotes or dialect.separator in " \t")
+        and len(rows) > 1
+        and all(len(row) == len(head[0]) + 1 for row in rows)
+        and all(kind_of(cell) == "word" for cell in head[0])
+        and any(kind_of(cell) != "word" for row in rows for cell in row)
+        and any(row[-1] for row in rows)
+        and all(kind_of(row[0]) == "word" or row[0].isdecimal() for row in rows)
+        and len({row[0] for row in rows}) == len(rows)
+    )
+    return ([["", *head[0]], *head[1:]], True) if head[:1] != [[]] and is_from_r else (head, False)
+
+
+def _quotes_words(rows: list[Row], text: str) -> bool:
+    """Whether every word is in quotes, as R writes them. A bare NA is then no word."""
+    words = {cell for row in rows[:20] for cell in row[:100] if cell.isalpha() and kind_of(cell) == "word"}
+    return bool(words := words - {"TRUE", "FALSE"}) and all(f'"{word}"' in text for word in words)

@@ -3,11 +3,10 @@
 import gzip
 import io
 import os
+import re
 import sys
-import unicodedata
 import zipfile
 import zlib
-from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,43 +14,63 @@ import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
-from latentia.tables.arrays import to_arrow
+from latentia.tables.arrays import to_arrow, without_views
 from latentia.tables.delimited import read_delimited
 from latentia.tables.encoding import decode
-from latentia.tables.grid import Grid, check_size, check_width, from_rows, split_head
-from latentia.tables.layout import first_rows
-from latentia.tables.parquet import open_dataset
+from latentia.tables.grid import Grid, check_size, check_width
+from latentia.tables.index import range_index, with_index_field
+
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "feather": rb"ARROW1\0\0|\xff\xff\xff\xff",
+    "numpy": rb"\x93NUMPY",
+    "spss": rb"\$FL[23]",
+    "stata": rb"<stata_dta>|[h-s][\x01\x02]\x01",
+}
+_LONGEST_JSON_LINE = 2**26
 
 
-def read_grid(path: str, name: str, encoding: str | None, sheet: str | None, decimal: str | None) -> Grid:
+def read_grid(path: str, name: str, encoding: str | None, sheet: str | None, header: range | None) -> Grid:
     try:
         if os.path.isdir(path):
-            cells = open_dataset([Path(path)]).to_table()
-            check_width(cells.num_columns, name)
-            return Grid(cells, np.arange(1, len(cells) + 1), stored=True)
+            return _read_parquet(Path(path), name)
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            stream = file if file.seekable() else _in_memory(file, name)
-            if _starts(stream, b"\x1f\x8b"):
+            # Only an ordinary file can be read twice. A pipe may claim to be seekable, as on Windows.
+            stream = file if path != "-" and os.path.isfile(path) else _in_memory(file, name)
+            if _format_of(stream) == "gzip":
                 stream = _in_memory(gzip.GzipFile(fileobj=stream), name)
-            if _starts(stream, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                return _read_workbook(stream, name, sheet, decimal)
-            if sheet is not None:
+            kind = _format_of(stream)
+            if sheet is not None and kind != "workbook":
                 raise InputError(f"{name} is not a workbook, so --sheet does not apply")
-            if _starts(stream, b"PAR1\x15", b"\x93NUMPY"):
-                cells = _read_parquet(stream, name) if _starts(stream, b"PAR1") else _read_numpy(stream, name)
-                return Grid(cells, np.arange(1, len(cells) + 1), stored=True)
-            check_size(stream.seek(0, os.SEEK_END), name)
-            stream.seek(0)
-            return read_delimited(decode(stream.read(), name, encoding), name)
+            if header is not None and kind not in ("workbook", "text"):
+                raise InputError(f"{name} records its columns' names, so --header does not apply")
+            match kind:
+                case "workbook":
+                    from latentia.tables.workbook import read_workbook
+
+                    return read_workbook(stream, name, sheet, header)
+                case "spss" | "stata":
+                    from latentia.tables.labelled import read_labelled
+
+                    return read_labelled(stream, name, kind == "spss", encoding)
+                case "parquet":
+                    return _read_parquet(Path(path) if stream is file else pa.py_buffer(stream.read()), name)
+                case "feather":
+                    return Grid.stored(_read_feather(stream), name)
+                case "numpy":
+                    return Grid.stored(_read_numpy(stream, name), name)
+            return _read_text(stream, name, encoding, header)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"Cannot read {name}: {reason}") from None
 
 
-def _starts(stream: BinaryIO, *signatures: bytes) -> bool:
-    start = stream.read(8)
+def _format_of(stream: BinaryIO) -> str:
+    start = stream.read(16)
     stream.seek(0)
-    return start.startswith(signatures)
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
 def _in_memory(stream: io.BufferedIOBase, name: str) -> BinaryIO:
@@ -63,14 +82,49 @@ def _in_memory(stream: io.BufferedIOBase, name: str) -> BinaryIO:
     return copy
 
 
-def _read_parquet(stream: BinaryIO, name: str) -> pa.Table:
-    from pyarrow.parquet import ParquetFile
+def _read_text(stream: BinaryIO, name: str, encoding: str | None, header: range | None) -> Grid:
+    check_size(stream.seek(0, os.SEEK_END), name)
+    stream.seek(0)
+    text = decode(stream.read(), name, encoding)
+    if re.match(r"\s*\[\s*[\[{]|\s*\{\s*[\r\n]", text[:1000]):
+        raise InputError(f"{name} is one JSON value. Save it as JSON Lines, with an object on each line")
+    if re.match(r'\s*\{\s*["}]', text[:1000]):
+        return Grid.stored(_read_json_lines(text.encode()), name)
+    return read_delimited(text, name, header)
 
-    file = ParquetFile(stream)
-    check_width(len(file.schema_arrow), name)
-    table = file.read()
-    # pandas stores an unnamed index as a column.
-    return table.drop_columns([column for column in table.column_names if column == "__index_level_0__"])
+
+def _read_json_lines(data: bytes) -> pa.Table:
+    from pyarrow import json
+
+    def read(schema: pa.Schema | None) -> pa.Table:
+        blocks = json.ReadOptions(block_size=_LONGEST_JSON_LINE)
+        return json.read_json(pa.BufferReader(data), blocks, json.ParseOptions(explicit_schema=schema))
+
+    table = read(None)
+    # Arrow takes strings that look like dates for dates, which loses their spelling.
+    dated = [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]
+    return read(pa.schema(dated)).select(table.column_names) if dated else table
+
+
+def _read_parquet(source: Path | pa.Buffer, name: str) -> Grid:
+    from latentia.tables.parquet import ParquetTable
+
+    table = ParquetTable([source], name)
+    check_width(len(table.schema), name)
+    return Grid.stored(table.read(), name)
+
+
+def _read_feather(stream: BinaryIO) -> pa.Table:
+    data = pa.py_buffer(stream.read())
+    table = (pa.ipc.open_file if data[:1].to_pybytes() == b"A" else pa.ipc.open_stream)(data).read_all()
+    table.validate(full=True)  # Its offsets are used as they stand.
+    table = table.cast(without_views(table.schema))
+    if index := range_index(table.schema, len(table)):
+        name, values = index
+        if index != (None, range(len(table))):
+            columns = [*table.columns, to_arrow(np.arange(values.start, values.stop, values.step))]
+            return pa.table(columns, schema=with_index_field(table.schema, name))
+    return table
 
 
 def _read_numpy(stream: BinaryIO, name: str) -> pa.Table:
@@ -85,42 +139,3 @@ def _read_numpy(stream: BinaryIO, name: str) -> pa.Table:
     columns = np.atleast_2d(array.T)
     check_width(len(columns), name)
     return pa.table([to_arrow(column) for column in columns], names=[""] * len(columns))
-
-
-def _read_workbook(stream: BinaryIO, name: str, sheet: str | None, decimal: str | None) -> Grid:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    if _starts(stream, b"PK"):
-        check_size(sum(member.file_size for member in zipfile.ZipFile(stream).infolist()), name)
-        stream.seek(0)
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        titles = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"{name} has no sheet {sheet!r}. Its sheets are {', '.join(book.sheet_names)}")
-        wanted = titles if sheet is None else [sheet]
-        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in wanted)
-        if (chosen := next((each for each in sheets if each.height), None)) is None:
-            raise InputError(f"{name} is empty")
-        values = chosen.to_python(skip_empty_area=False, preserve_errors=True)
-    except CalamineError as error:
-        raise InputError(f"Cannot read {name} as a workbook: {error}") from None
-    margin = chosen.start[1] if chosen.start else 0
-    rows = [[_as_text(value, decimal) for value in row[margin:]] for row in values]
-    lines = range(1, len(rows) + 1)
-    names, start, notes = split_head(first_rows(rows), lines, name, "row")
-    grid = from_rows(zip(lines[start:], rows[start:], strict=True), names, name, "row")
-    if sheet is None and len(titles) > 1:
-        notes.insert(0, f"Read the sheet {chosen.name!r}, of {', '.join(titles)}. --sheet picks another.")
-    grid.notes += notes
-    return grid
-
-
-def _as_text(value: object, decimal: str | None) -> str:
-    """A sheet mixes numbers with numbers typed as text, so all are read as if from a CSV file."""
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", decimal or ".")
-    # An error cell's value is its text, such as #DIV/0!.
-    return unicodedata.normalize("NFC", str(getattr(value, "value", value)))

@@ -1,23 +1,27 @@
-"""Where the table is among titles, units, footnotes and totals."""
+"""Where the table ends, among blank rows, footnotes and totals."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables import dates, numbers
-from latentia.tables.arrays import to_mask
+from latentia.tables import dates, durations, numbers
+from latentia.tables.arrays import to_arrow, to_mask
 
 Row = Sequence[str]
 TAIL = 30  # Rows searched for footnotes and totals.
-VALUE = re.compile(f"{numbers.LOOSE}|{dates.DATE}", re.IGNORECASE)
-BLANK = re.compile(numbers.BLANK, re.IGNORECASE)
-STRAY = re.compile("missing|unknown|error|invalid|pending|tbd|blank|empty|缺失|未知", re.IGNORECASE)
-UNIT = re.compile(r"[(\[].*[)\]]")
+_LONGEST_VALUE = 100  # Characters.
+_KINDS = {
+    kind: re.compile(pattern, re.IGNORECASE)
+    for kind, pattern in [
+        ("blank", f"|{numbers.BLANK}"),
+        ("number", numbers.LOOSE),
+        ("date", f"{dates.DATE}|{durations.DURATION}"),
+    ]
+}
 FOOTNOTE = re.compile(r"[*†©]|# |```|(sources?|notes?|quelle|注|备注|.{0,2}来源)[:\uff1a]", re.IGNORECASE)
 TOTAL = re.compile(
     r"((grand |sub)?totals?(?: .*)?|totale|overall|sum|summe|gesamt|average|mean"
@@ -26,58 +30,27 @@ TOTAL = re.compile(
 )
 
 
-def first_rows(rows: Iterable[Row]) -> list[Row]:
-    """Enough trimmed rows to show the table's shape."""
-    head: list[Row] = []
-    for row in rows:
-        head.append([cell.strip() for cell in row])
-        if len(head) >= min(400, max(12, 20_000 // (len(row) + 1))):
-            break
-    return head
+def kind_of(cell: str) -> str:
+    """One of "blank", "number", "date" or "word"."""
+    if len(cell) > _LONGEST_VALUE:
+        return "word"
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "word")
 
 
-def find_header(head: Sequence[Row]) -> tuple[int | None, int]:
-    """The index of the header row, if there is one, and of the first row of data."""
-    shapes = [{place: _kind(cell) for place, cell in enumerate(row) if cell} for row in head]
-    filled = [shape for shape in shapes if len(shape) > 1] or [shape for shape in shapes if shape]
-    body = filled[len(filled) // 2 :]
-    used = set().union(*body)
-    numeric = {place for place in used if _holds_values([shape.get(place) for shape in body])}
-    # An index column has no name.
-    sizes = [len(shape) + (0 not in shape and 1 in shape and 0 in used) for shape in shapes]
-    full = [index for index, size in enumerate(sizes) if 2 * size > len(used) and shapes[index]]
-    kinds = [{shape.get(place) for place in numeric} - {None} for shape in shapes]
-    if not numeric:
-        header = next(iter(full), 0)
-        return header, header + 1
-
-    # Details such as "Year,2024" look like data, but a wider row of names follows them.
-    wordy = [index for index in full if kinds[index] == {"word"} and numeric <= shapes[index].keys()]
-    widest = max(wordy, key=sizes.__getitem__, default=0)
-    fitting = [index for index in full if "value" in kinds[index] and "word" not in kinds[index]]
-    data = next((index for index in fitting if index >= widest or sizes[index] >= sizes[widest]), len(head))
-    named = [index for index in full if index < data and "word" in kinds[index]]
-    labels = data < len(head) and _are_labels(head[data]) and not any(map(_are_labels, head[data + 1 :]))
-    if labels and all(sizes[index] < sizes[data] for index in named):
-        return data, data + 1
-    if not named:
-        return None, next(index for index, kind in enumerate(kinds) if index in full or "value" in kind)
-    # The fullest row wins; of equals, the first one after the last gap.
-    gaps = np.cumsum([not shape for shape in shapes])
-    header = max(named, key=lambda index: (sizes[index], "value" not in kinds[index], gaps[index], -index))
-    return header, header + 1 + any(_are_units(row, numeric) for row in head[header + 1 : header + 2])
+def holds_values(kinds: list[str | None]) -> bool:
+    return kinds.count("number") + kinds.count("date") >= max(1, kinds.count("word"))
 
 
 def count_footnotes(tail: Sequence[Row], lines: Sequence[int]) -> int:
     """How many of the last rows cannot be data: remarks, and totals labelled in a column of numbers."""
     tables = [row for row in tail if sum(map(bool, row)) > 1] or tail
-    numeric = _holds_values([_kind(row[0]) for row in tables if row[0]])
+    numeric = holds_values([kind_of(row[0]) for row in tables if row[0]])
     end = len(tail)
     for index in range(len(tail) - 1, 0, -1):
         first, *rest = tail[index]
         if numeric and TOTAL.fullmatch(first):
             end = index
-        elif any(rest) or _kind(first) != "word" or not (rest or numeric or first == "```"):
+        elif any(rest) or kind_of(first) != "word" or not (rest or numeric or first == "```"):
             break
         elif FOOTNOTE.match(first) or (
             rest
@@ -116,8 +89,9 @@ def total_label(row: Row) -> str | None:
 def find_blank_rows(table: pa.Table) -> np.ndarray:
     """Rows with no cells, except those among the data where missing values would explain them."""
     blank = np.ones(len(table), bool)
-    for cells in table.columns:
-        blank &= to_mask(pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells)))
+    for whole in table.columns:
+        cells = whole if blank.all() else whole.filter(to_arrow(blank))
+        blank[blank.copy()] = to_mask(pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells)))
         if not blank.any():
             return blank
     used = [cells for cells in table.columns if cells.null_count < len(table)]
@@ -131,32 +105,3 @@ def _states(summary: Callable, cells: pa.ChunkedArray, count: int, tolerance: fl
     expected = summary(cells[:-count].cast(pa.float64(), safe=False)).as_py()
     stated = filter(None, cells[-count:].to_pylist())
     return bool(expected) and any(math.isclose(value, expected, rel_tol=tolerance) for value in stated)
-
-
-def _kind(cell: str) -> str:
-    return "value" if VALUE.fullmatch(cell) else "blank" if not cell or BLANK.fullmatch(cell) else "word"
-
-
-def _holds_values(kinds: list[str | None]) -> bool:
-    return kinds.count("value") >= max(1, kinds.count("word"))
-
-
-def _are_labels(row: Row) -> bool:
-    """Whether the row's numbers could name columns: 0, 1, 2; years; or a long rising series."""
-    values = [float(cell) for cell in row if re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell)]
-    if sum(bool(re.fullmatch(dates.DAY, cell, re.IGNORECASE)) for cell in row) > 1:
-        return True
-    if len(values) < 2 or any(left >= right for left, right in pairwise(values)):
-        return False
-    return values == list(range(len(values))) or 1900 <= values[0] < values[-1] <= 2100 or len(values) > 9
-
-
-def _are_units(row: Row, numeric: set[int]) -> bool:
-    """Whether the row has words such as kg or m2 under the numeric columns, and nothing else."""
-    cells = {place: cell for place, cell in enumerate(row) if cell and not UNIT.fullmatch(cell)}
-    words = (
-        cell == "-"
-        or (_kind(cell) == "word" and re.fullmatch(r"[^\d#]+\d?", cell) and not STRAY.fullmatch(cell))
-        for cell in cells.values()
-    )
-    return any(row) and cells.keys() <= numeric and all(words)

@@ -1,5 +1,8 @@
 """Numbers as people write them."""
 
+import re
+from collections.abc import Callable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,10 +15,11 @@ MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 LOOSE = rf"[-+({MINUS} ]*(?:{SIGN})?[-( ]*[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?(?:{SIGN})?[-)]?|[-+]?inf(?:inity)?"
 # A number with a unit or a bound, which is not to be mistaken for a category.
 MEASURED = r"[<>≤≥~≈]=? ?-?[\d.,]+|-?[\d.,]+(?: \S{1,8}|[kcm]?[gmls]|°[CF]?|\p{Han}{1,2})"
-# Spellings that a number would lose: 007, +4930123, 20 digits, 12%.
-SPELLED = rf"[+]\d+|0\d.*|-?\d{{16,}}|.*(?:{SIGN}).*"
 # A point that cannot be separating thousands.
 PROVES_POINT = r"-?(?:\d*\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d+)(?:e.*)?"
+# Versions and addresses, which are words.
+DOTTED = r"\d+(?:\.\d+){2,}"
+IP_ADDRESS = r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}"
 THOUSANDS = {".": ",", ",": "."}  # By decimal mark.
 
 
@@ -59,6 +63,23 @@ def parse_plain(text: Cells) -> Cells | None:
         return whole
     exact = try_cast(text, pa.int64())
     return reals if exact is None else exact
+
+
+def plainly(values: pa.Array) -> pa.Array:
+    return values.cast(pa.string())
+
+
+def speller(example: str, decimal: str) -> Callable[[pa.Array], pa.Array]:
+    """Writes numbers with this decimal mark, and with the example's currency or percent sign."""
+    sign = re.search(f" ?(?:{SIGN}) ?", example)
+    is_before = sign is not None and not re.search(r"\d", example[: sign.start()])
+    before, after = ("", "") if sign is None else (sign[0], "") if is_before else ("", sign[0])
+
+    def spell(values: pa.Array) -> pa.Array:
+        digits = pc.replace_substring(plainly(values), ".", decimal)
+        return pc.replace_substring_regex(digits, "^(-?)(.+)$", rf"\1{before}\2{after}")
+
+    return spell
 
 
 def without_blanks(text: Cells) -> Cells:

@@ -1,79 +1,99 @@
 """From a file to a typed table, with an account of what was skipped or unclear."""
 
 import os
-from collections.abc import Collection
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
-from latentia.tables import dates, layout, numbers
-from latentia.tables.arrays import Cells, to_arrow
+from latentia.tables import dates, formulas, index, layout, missing, numbers
+from latentia.tables.arrays import Cells, from_strings, from_values, is_text
 from latentia.tables.columns import Column, read_stored, read_text, tidy
 from latentia.tables.formats import read_grid
 from latentia.tables.grid import Grid, skipped
+from latentia.tables.missing import Codes, SuspectWarning
 
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` and `original` have the same rows and column names."""
+    """`values` and `original` have the same rows and columns."""
 
-    frame: pa.Table  # int64, float64, timestamps and trimmed strings. Blanks are null.
-    original: pa.Table  # For writing back: text wherever a type would lose something, as of 007.
-    verbatim: pa.Table  # For writing back as text: plain numbers keep their digits too, as in 1.10.
-    lines: np.ndarray  # Each row's line or row number in the file.
+    values: pa.Table  # Numbers, timestamps and trimmed words, under distinct names. Blanks are null.
+    original: pa.Table  # The names and the cells as the file holds them.
+    is_untyped: bool  # Whether `original` is the text of a text file.
+    lines: np.ndarray  # Each row's number in the file.
+    unit: str  # What those count: "line" or "row".
     notes: tuple[str, ...]  # What was skipped or assumed.
-    problems: dict[str, str]  # Why a column of mostly numbers or dates was left as strings.
+    problems: dict[str, str]  # By column: a cell that is unclear, and what to do about it.
+    dates: frozenset[str]  # The columns of dates, with or without a problem.
+    spellers: dict[str, Callable[[pa.Array], pa.Array]]  # By column: how it would write new numbers.
+
+    @property
+    def frame(self) -> pa.Table:
+        """The values, without the column in which pandas or Dask stored an unnamed index."""
+        return self.values.select(
+            [name for name in self.values.column_names if not index.STORED_NAME.fullmatch(name)]
+        )
 
 
 def read_table(
-    path: str,
+    path: str | os.PathLike[str],
     *,
     encoding: str | None = None,
     sheet: str | None = None,
+    header: int | str | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    missing: Collection[str | float] | float = (),
+    not_missing: Collection[str | float] | float = (),
     text_columns: Collection[str] = (),
 ) -> Table:
-    """Read CSV, TSV, gzip, Excel, Parquet or .npy, from a file or from standard input as "-"."""
+    """Read a table in any of the command's formats, from a file or from standard input as "-".
+
+    The arguments are the command's options of the same names, and `text_columns` are never read as numbers
+    or dates. A cell that may be a code for a missing value gives a `FitWarning`.
+    """
     _check_conventions(decimal, dates)
     name = "standard input" if path == "-" else os.fspath(path)
-    grid = read_grid(path, name, encoding, sheet, decimal)
-    if not grid.stored:
+    grid = read_grid(os.fspath(path), name, encoding, sheet, _header_lines(header))
+    if grid.original is None:
         _trim(grid)
     if not grid.cells.num_rows or not grid.cells.num_columns:
         raise InputError(f"{name} has no rows of data")
     names = _distinct_names(grid)
-    columns = _read_columns(grid, [column in text_columns for column in names], decimal, dates)
+    blank, accepted = Codes(missing, names, "--missing"), Codes(not_missing, names, "--not-missing")
+    columns = _read_columns(grid, names, text_columns, blank, decimal, dates)
+    if grid.original is None:
+        _drop_totals(grid, pa.table([column.values for column in columns], names=names))
+    columns = _settle_missing(grid, names, [_cut(column, len(grid.lines)) for column in columns], accepted)
     problems = {}
-    for column, read, cells in zip(names, columns, grid.cells.columns, strict=True):
-        if read.problem:
-            row, reason = read.problem
+    for title, column, cells in zip(names, columns, grid.cells.columns, strict=True):
+        if column.problem:
+            row, reason = column.problem
             cell = str(cells[row]).strip()[:60]
-            problems[column] = f"{name}, {grid.unit} {grid.lines[row]}, column {column!r}: {cell!r} {reason}"
-        if read.merged:
-            grid.notes.append(f"Merged like spellings in column {column!r}, reading {read.merged}.")
-    frame = pa.table([read.values for read in columns], names=names)
-    kept = [
-        read.values if read.faithful and not grid.stored else cells
-        for read, cells in zip(columns, grid.cells.columns, strict=True)
-    ]
-    as_read = [
-        cells if read.is_plain else own
-        for read, cells, own in zip(columns, grid.cells.columns, kept, strict=True)
-    ]
-    if not grid.stored:
-        _drop_totals(grid, frame)
-    count = len(grid.lines)
+            problems[title] = f"{name}, {grid.unit} {grid.lines[row]}, column {title!r}: {cell!r} {reason}"
+        if column.is_suspect:
+            warnings.warn(problems[title], SuspectWarning, stacklevel=2)
+        grid.notes += [note.replace("{}", repr(title), 1) for note in column.notes]
+    listed = index.index_names(grid.cells.schema)
+    is_index = [place < grid.n_index or own in listed for place, own in enumerate(grid.cells.column_names)]
     return Table(
-        frame[:count],
-        pa.table(kept, names=names)[:count],
-        pa.table(as_read, names=names)[:count],
+        index.marked(pa.table([column.values for column in columns], names=names), is_index),
+        _original(grid),
+        grid.is_untyped,
         grid.lines,
+        grid.unit,
         tuple(grid.notes),
         problems,
+        frozenset(title for title, column in zip(names, columns, strict=True) if column.holds_dates),
+        {title: column.spell for title, column in zip(names, columns, strict=True)},
     )
 
 
@@ -81,7 +101,24 @@ def _check_conventions(decimal: str | None, order: str | None) -> None:
     if decimal not in (None, *numbers.THOUSANDS):
         raise InputError(f"--decimal is . or , and not {decimal!r}")
     if order not in (None, *dates.ORDERS):
-        raise InputError(f"--dates is dmy or mdy, and not {order!r}")
+        raise InputError(f"--dates is dmy, mdy or ymd, and not {order!r}")
+
+
+def _header_lines(header: int | str | None) -> range | None:
+    if header is None or str(header).lower() == "none":
+        return None if header is None else range(0)
+    found = re.fullmatch(r"([1-9][0-9]{0,8})(?:-([0-9]{1,9}))?", str(header))
+    if not found or int(found[2] or found[1]) < int(found[1]):
+        raise InputError(f"--header is a line such as 1, lines such as 1-2, or none, and not {header!r}")
+    return range(int(found[1]), int(found[2] or found[1]) + 1)
+
+
+def _original(grid: Grid) -> pa.Table:
+    if grid.sheet_values is None:
+        return grid.cells if grid.original is None else grid.original
+    return pa.table(
+        [from_values(values.tolist()) for values in grid.sheet_values.T], names=grid.cells.column_names
+    )
 
 
 def _trim(grid: Grid) -> None:
@@ -89,16 +126,19 @@ def _trim(grid: Grid) -> None:
     blank = layout.find_blank_rows(grid.cells)
     if blank.any():
         grid.notes += skipped([], grid.lines[blank].tolist(), grid.unit, "blank")
-        grid.cells, grid.lines = grid.cells.filter(to_arrow(~blank)), grid.lines[~blank]
+        grid.keep_rows(~blank)
     if len(grid.lines):
         _drop_last(
             grid, layout.count_footnotes(_tail(grid), grid.lines[-layout.TAIL :].tolist()), "below the data"
         )
     columns = zip(grid.cells.column_names, grid.cells.columns, strict=True)
-    used = [
-        place for place, (name, cells) in enumerate(columns) if name or tidy(cells).null_count < len(cells)
-    ]
-    grid.cells = grid.cells.select(used)
+    grid.keep_columns(
+        [
+            place
+            for place, (name, cells) in enumerate(columns)
+            if name.strip() or tidy(cells).null_count < len(cells)
+        ]
+    )
 
 
 def _drop_totals(grid: Grid, frame: pa.Table) -> None:
@@ -117,38 +157,57 @@ def _tail(grid: Grid) -> list[layout.Row]:
 def _drop_last(grid: Grid, count: int, why: str) -> None:
     if count:
         grid.notes += skipped(_tail(grid)[-count:], grid.lines[-count:].tolist(), grid.unit, why)
-        grid.cells, grid.lines = grid.cells[:-count], grid.lines[:-count]
+        grid.keep_rows(slice(len(grid.lines) - count))
+
+
+def _cut(column: Column, n_rows: int) -> Column:
+    is_gone = column.problem is not None and column.problem[0] >= n_rows
+    return replace(column, values=column.values[:n_rows], problem=None if is_gone else column.problem)
 
 
 def _distinct_names(grid: Grid) -> list[str]:
-    given = [" ".join(name.split()) for name in grid.cells.column_names]
-    taken, names = set(given), {}
+    given = [" ".join(unicodedata.normalize("NFC", name).split()) for name in grid.cells.column_names]
+    given = [formulas.unguarded_name(name) for name in given]
+    taken, names, copies = set(given), {}, {}
     for place, name in enumerate(given):
-        unique, copy = name or f"x{place}", 1
+        unique = stem = name or f"x{place}"
         while unique in names or (unique != name and unique in taken):
-            copy += 1
-            unique = f"{name or f'x{place}'}_{copy}"
+            copies[stem] = copies.get(stem, 1) + 1
+            unique = f"{stem}_{copies[stem]}"
         names[unique] = name
     if renamed := [unique for unique, name in names.items() if name and unique != name]:
         grid.notes.append(f"Numbered the columns whose names repeat, as {renamed[0]!r}.")
     return list(names)
 
 
-def _read_columns(grid: Grid, as_text: list[bool], decimal: str | None, order: str | None) -> list[Column]:
+def _read_columns(
+    grid: Grid,
+    names: list[str],
+    text_columns: Collection[str],
+    blank: Codes,
+    decimal: str | None,
+    order: str | None,
+) -> list[Column]:
     """Type each column. One that reads in two ways follows the others, if they agree."""
 
-    def read(cells: Cells, textual: bool, plain: bool) -> Column:
-        if pa.types.is_dictionary(cells.type):
+    def read(place: int, plain: bool) -> Column:
+        cells, codes, textual = grid.cells[place], blank.of(names[place]), names[place] in text_columns
+        if pa.types.is_dictionary(cells.type) and (textual or not _is_scale(cells.type)):
             cells = cells.cast(cells.type.value_type)
         if (text := _text_of(cells, textual)) is None:
-            return read_stored(cells)
-        if textual:
-            return Column(tidy(text))
-        return read_text(text, decimal, order, plain)
+            column = read_stored(cells)
+        else:
+            text = missing.without_codes(formulas.unguarded(text) if grid.is_untyped else text, codes)
+            column = Column(tidy(text)) if textual else read_text(text, decimal, order, plain)
+            may_be_numbers = not column.holds_dates and (column.problem or not is_text(column.values))
+            if grid.sheet_values is not None and may_be_numbers:
+                text = _with_unmistakable_numbers(text, grid.sheet_values[:, place])
+                column = read_text(text, decimal, order, plain)
+        return replace(column, values=missing.without_codes(column.values, codes))
 
     def read_all(plain: bool) -> list[Column]:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list(pool.map(read, grid.cells.columns, as_text, [plain] * len(as_text)))
+            return list(pool.map(read, range(len(names)), [plain] * len(names)))
 
     columns = read_all(plain=decimal == "." or (grid.plain and not decimal))
     proven = {column.convention for column in columns}
@@ -158,9 +217,37 @@ def _read_columns(grid: Grid, as_text: list[bool], decimal: str | None, order: s
     return [_settle(column, proven) for column in columns]
 
 
+def _with_unmistakable_numbers(text: Cells, values: np.ndarray) -> Cells:
+    """A sheet's own 1.125 as 1125e-3, which no choice of decimal mark changes."""
+
+    def spelled(value: float) -> str:
+        sign, digits, exponent = Decimal(repr(value)).as_tuple()
+        return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
+
+    pairs = zip(text.to_pylist(), values, strict=True)
+    return from_strings(
+        [spelled(value) if cell and isinstance(value, float) else cell for cell, value in pairs]
+    )
+
+
 def _settle(column: Column, proven: set[str | None]) -> Column:
     agreed = [reading for convention, reading in column.readings.items() if convention in proven]
     return agreed[0] if len(agreed) == 1 else column
+
+
+def _settle_missing(grid: Grid, names: list[str], columns: list[Column], accepted: Codes) -> list[Column]:
+    """Blank, keep or ask about each cell that looks like a code for a missing value."""
+    pairs = zip(grid.cells.columns, columns, strict=True)
+    blanks = {word for cells, column in pairs for word in missing.markers_in_use(cells, column.values)}
+    return [
+        missing.settled(column, blanks, accepted.of(name), grid.na_is_blank)
+        for name, column in zip(names, columns, strict=True)
+    ]
+
+
+def _is_scale(kind: pa.DictionaryType) -> bool:
+    """Whether the levels are words in an order that the file states."""
+    return bool(kind.ordered and kind.value_type in (pa.string(), pa.large_string()))
 
 
 def _text_of(cells: Cells, wanted: bool) -> Cells | None:
@@ -170,6 +257,6 @@ def _text_of(cells: Cells, wanted: bool) -> Cells | None:
     if not wanted and any(is_measure(kind) for is_measure in measures) and not pa.types.is_time(kind):
         return None
     try:
-        return cells.cast(pa.string())
+        return None if pa.types.is_dictionary(kind) else cells.cast(pa.string())
     except pa.ArrowException:
         return None

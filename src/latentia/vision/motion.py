@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 from tqdm.auto import tqdm
 
-from latentia.core.errors import InputError
-from latentia.core.files import FilePath, replacing
+from latentia.core.files import FilePath, check_outputs, replacing
 from latentia.vision.background import BackgroundModel
 from latentia.vision.tracking import Box, Tracker
 from latentia.vision.video import Video, writing_video
@@ -65,9 +63,7 @@ def track_video(
     Each appears whole or not at all. A given `model` goes on learning, in place. The default `tracker`
     suits the video's frame rate.
     """
-    files = [Path(file).resolve() for file in (path, boxes, annotated) if file is not None]
-    if len(set(files)) < len(files):
-        raise InputError("The video, the boxes and the annotated video must be three different files")
+    check_outputs([file for file in (boxes, annotated) if file is not None], [path])
     video = Video(path)
     model = model or BackgroundModel()
     tracker = tracker or Tracker(

@@ -1,6 +1,5 @@
 """The `latentia` command, end to end."""
 
-import json
 import subprocess
 import sys
 from fractions import Fraction
@@ -12,38 +11,10 @@ from PIL import Image
 from support import TABLES, agreement, blobs, table
 
 import latentia
-from latentia.cli import sheet
-from latentia.cli.main import main
+from latentia.cli import large, sheet
 from latentia.vision.video import writing_video
 
 FAITHFUL, PENGUINS = TABLES / "faithful.csv", TABLES / "penguins.csv"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    """Run a command line in an empty folder. Gives the exit status, the output and the errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*words):
-        try:
-            status = main([*map(str, words)])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capfd.readouterr()
-
-    return command
-
-
-@pytest.fixture
-def facts(run):
-    def command(*words):
-        status, out, err = run(*words, "--json")
-        assert status == 0, err
-        found = json.loads(out)
-        assert {"n_rows", "n_components", "log_likelihood", "converged", "columns"} <= set(found)
-        return found
-
-    return command
 
 
 def test_cluster_prints_a_summary(run):
@@ -108,7 +79,7 @@ def test_a_large_file_is_streamed(facts, monkeypatch, suffix):
     np.save("t.npy", frame.to_numpy())
     options = ("cluster", f"t{suffix}", "-k", 3, "--columns", "x0,x1")
     loaded = facts(*options, "-o", "loaded.csv")
-    monkeypatch.setattr(sheet, "STREAMED_CELLS", 0)
+    monkeypatch.setattr(large, "STREAMED_CELLS", 0)
     monkeypatch.setattr(sheet, "read_table", None)
     assert facts(*options, "-o", "streamed.csv", "--model", "m")["log_likelihood"] == pytest.approx(
         loaded["log_likelihood"]
@@ -318,7 +289,7 @@ def test_a_partitioned_folder_is_one_table(run, facts, monkeypatch, streamed):
     frame.to_parquet("one.parquet")
     frame.to_parquet("parts", partition_cols=["half"])
     expected = facts("cluster", "one.parquet", "-k", 2)
-    monkeypatch.setattr(sheet, "STREAMED_CELLS", 0 if streamed else 10**9)
+    monkeypatch.setattr(large, "STREAMED_CELLS", 0 if streamed else 10**9)
     found = facts("cluster", "parts", "-k", 2)
     assert (found["columns"], found["log_likelihood"]) == (
         expected["columns"],

@@ -1,0 +1,142 @@
+"""The input's cells for an output: as they were read, in a type only where that loses nothing."""
+
+import json
+from collections.abc import Callable
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latentia.tables import durations, numbers
+from latentia.tables.arrays import (
+    Cells,
+    as_numpy,
+    blank_out,
+    from_values,
+    is_text,
+    joined,
+    matches,
+    to_arrow,
+    to_mask,
+    try_cast,
+)
+
+_TYPES = (pa.int64(), pa.float64(), pa.date32(), pa.timestamp("s"))
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # In a second.
+
+
+def lossless_type(text: Cells) -> Cells:
+    """Numbers or dates, if one way of writing them gives back every cell: not 007, or 1.10 beside 1.2."""
+    bare = pc.utf8_trim_whitespace(text)
+    if try_cast(bare, pa.float64()) is None:
+        bare = blank_out(bare, matches(bare, f"|{numbers.BLANK}"))
+    if bare.null_count == len(bare):
+        return text
+    for kind in _TYPES:
+        values = try_cast(bare, kind)
+        if values is not None and _spells_back(values, bare):
+            return values
+    return text
+
+
+def for_format(cells: Cells, suffix: str, is_untyped: bool) -> Cells:
+    """A column of the input for a file of this suffix. A text file's columns are untyped."""
+    if suffix == ".xlsx":
+        values = lossless_type(cells) if is_untyped else cells
+        if is_untyped and values.null_count > cells.null_count:  # A sheet can keep NA among numbers.
+            pairs = zip(values.to_pylist(), cells.to_pylist(), strict=True)
+            return from_values([cell if value is None else value for value, cell in pairs])
+        return values
+    if pa.types.is_union(cells.type):
+        words = (value.strip() for value in cells.to_pylist() if isinstance(value, str))
+        is_untyped, cells = bool(matches(pa.array(words, pa.string()), numbers.BLANK).all()), as_text(cells)
+    return lossless_type(cells) if suffix == ".parquet" and is_untyped else cells
+
+
+def as_text(cells: Cells) -> Cells:
+    """A column of any type, as a text file holds it."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return as_text(cells.cast(kind.value_type))
+    if pa.types.is_duration(kind):
+        return durations.spell(pc.divide(cells, pa.scalar(1, pa.duration("s"))))
+    if pa.types.is_floating(kind):
+        cells = numbers.without_nan(cells.cast(pa.float32()) if kind == pa.float16() else cells)
+    try:
+        text = None if isinstance(kind, pa.BaseExtensionType) else cells.cast(pa.string())
+    except pa.ArrowException:
+        text = None
+    if text is None:
+        return pa.array([value_as_text(value) for value in cells.to_pylist()], pa.string())
+    if pa.types.is_temporal(kind):
+        text = pc.replace_substring_regex(text, r"\.0+($|[-+Z])", r"\1")
+    is_midnight = pa.types.is_timestamp(kind) and matches(text.drop_null(), ".* 00:00:00").all()
+    return pc.utf8_slice_codeunits(text, 0, 10) if is_midnight else text
+
+
+def value_as_text(value: object) -> str | None:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=value_as_text)
+    if isinstance(value, bytes):
+        return value.hex()
+    return None if value is None else str(value)
+
+
+def with_fills(cells: Cells, read: Cells, filled: Cells, spell: Callable[[pa.Array], pa.Array]) -> Cells:
+    """The cells, with new ones where `read` is blank and `filled` is not. No other cell changes."""
+    rows = np.flatnonzero(to_mask(read.is_null()) & to_mask(filled.is_valid()))
+    fills, known = (joined(_decoded(own)) for own in (filled.take(to_arrow(rows)), read))
+    # A value that the column already has is spelled as it is there.
+    sources = np.arange(len(cells))
+    twins = as_numpy(pc.index_in(fills, value_set=known.cast(fills.type), skip_nulls=True)).astype(float)
+    is_new = np.isnan(twins)
+    sources[rows] = np.where(is_new, len(cells) + is_new.cumsum() - 1, twins)
+    new = fills.filter(to_arrow(is_new))
+    if pa.types.is_union(cells.type):
+        return from_values(np.array([*cells.to_pylist(), *new.to_pylist()], object)[sources].tolist())
+    if pa.types.is_null(cells.type):
+        return filled
+    pool = pa.concat_arrays([joined(cells), _as_type(new, cells.type, spell)]) if len(new) else cells
+    return pool.take(to_arrow(sources))
+
+
+def _decoded(cells: Cells) -> Cells:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
+def _as_type(values: pa.Array, kind: pa.DataType, spell: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """New values in a column's type, each as the nearest that it can hold."""
+    if pa.types.is_dictionary(kind):
+        return _as_type(values, kind.value_type, spell).dictionary_encode().cast(kind)
+    if is_text(values):
+        return values.cast(kind)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return spell(values).cast(kind)
+    amounts = as_numpy(values)
+    if pa.types.is_duration(kind) or pa.types.is_time(kind):
+        ticks = np.rint(amounts * _TICKS[kind.unit]).astype(f"i{kind.byte_width}")
+        return to_arrow(ticks).cast(kind)
+    if pa.types.is_decimal(kind):
+        return pa.array([Decimal(f"{amount:.{kind.scale}f}") for amount in amounts], kind)
+    if pa.types.is_integer(kind):
+        limits = np.iinfo(kind.to_pandas_dtype())
+        return to_arrow(np.rint(amounts).clip(limits.min, limits.max)).cast(kind, safe=False)
+    return values.cast(kind, safe=False)
+
+
+def _spells_back(values: Cells, text: Cells) -> bool:
+    differs = to_mask(pc.not_equal(values.cast(pa.string()), text))
+    if not differs.any():
+        return True
+    if values.type != pa.float64():
+        return False
+    # Programs write 5.0, 1e-05 and 0.10000000000000001, or give every number the same decimals.
+    whole = r"-?(?:0|[1-9]\d{0,14})"
+    others = text.filter(to_arrow(differs))
+    is_printed = matches(others, rf"{whole}\.0|-?\d(?:\.\d+)?e[-+]\d+|{whole}\.\d{{12,19}}[1-9]|-?inf|nan")
+    decimals = len(others[0].as_py().partition(".")[2])
+    return bool(
+        is_printed.all()
+        or (0 < decimals < 20 and matches(text.drop_null(), rf"{whole}\.\d{{{decimals}}}|nan").all())
+    )

@@ -1,0 +1,90 @@
+"""What separates a text file's cells."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import dropwhile, islice
+
+from latentia.tables import numbers
+from latentia.tables.header import first_rows
+from latentia.tables.layout import Row, kind_of
+
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINES = 400
+_MOST = 0.8  # Of the lines. The rest may be footnotes or faults.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    is_padded: bool  # Spaces after a separator belong to it.
+
+
+def find_dialect(head: str, declared: str | None) -> Dialect:
+    separator = declared or _find_separator([line[0] for line in islice(LINE.finditer(head), _LINES)])
+    return Dialect(
+        separator, separator == " " or bool(re.search(f'(?m)(?<!"){re.escape(separator)} +"[^"]', head))
+    )
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that splits the most rows alike. A tab stands for none."""
+    filled = [line.strip() for line in lines if line.strip()]
+    if _is_spaced(filled):
+        return " "
+    below = list(dropwhile(lambda line: not re.search("[,;\t|]|\\d \\d", line), filled[:50]))
+    number = f"{numbers.spelling(',')}|{numbers.spelling('.')}|{numbers.BLANK}"
+    if 0 < len(below) < len(filled[:50]) and all(re.fullmatch(number, line, re.IGNORECASE) for line in below):
+        return "\t"  # One name, above numbers with decimal commas or grouped thousands.
+    scores = {}
+    for separator in "\t;|,":
+        widths = [len(row) for row in _split(lines, separator)]
+        split = Counter(width for width in widths if width > 1)
+        scores[separator] = max(split.values(), default=0) * (3 * split.total() > len(widths))
+    return max(scores, key=scores.__getitem__)
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces split the lines into columns, and are not just those of phrases, dates or thousands."""
+    body = lines[len(lines) // 2 :]
+    bare = re.sub('"[^"]*"', '""', "\n".join(lines)).splitlines()
+    unquoted = "\n".join(bare := bare[len(bare) // 2 :])
+    n_split = sum(bool(re.search(r"[;\t|]|(?<!\d),|,(?!\d)", line)) for line in bare)
+    if n_split >= _MOST * len(bare):
+        return False
+    rows = _split([line.removeprefix("# ") for line in lines], " ")
+    widths = Counter(map(len, rows[len(rows) // 2 :]))
+    width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+    if width < 2 or count < _MOST * widths.total() or all(kind_of(line) == "date" for line in body):
+        return False
+    if all(re.search('(^| )"" | ""$', line) for line in bare) and all(line[0] == '"' for line in lines[:1]):
+        return True  # As R quotes its names and words.
+    first = next(place for place, row in enumerate(rows) if len(row) == width)
+    columns = list(zip(*(row for row in rows[first:] if len(row) == width), strict=True))
+    is_named = "," not in "".join(rows[first]) and any(
+        kind_of(column[0]) == "word" and (_holds_numbers(column[1:]) or _are_levels(column))
+        for column in columns
+    )
+    if is_named:
+        return any(_holds_numbers(column[1:]) for column in columns) or all(map(_are_levels, columns))
+    if sum(map(_holds_numbers, columns)) < (2 if "," in unquoted else 1):
+        return False
+    if first and len(rows[first - 1]) == width - 1:  # R's row names, unless one name heads a column.
+        return width > 2 or list(columns[0]) == [str(row + 1) for row in range(len(columns[0]))]
+    is_one_number = all(re.fullmatch(numbers.spelling("."), line) for line in body)
+    return not first or (all(map(_holds_numbers, columns)) and not is_one_number)
+
+
+def _holds_numbers(cells: Row) -> bool:
+    kinds = [kind_of(cell) for cell in cells]
+    return kinds.count("number") > kinds.count("word")
+
+
+def _are_levels(column: Row) -> bool:
+    """Whether a few words recur below a name that is not one of them."""
+    return column[0] not in column[1:] and 1 < len(set(column[1:])) <= len(column) // 5
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    return first_rows(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))

@@ -1,0 +1,139 @@
+"""Files as people save them, through the whole command."""
+
+import dask.dataframe
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from support import table
+
+import latentia
+from latentia.cli import large
+
+FAITHFUL = table("faithful.csv")
+MONTHS = pd.date_range("1965-01-01", periods=96, freq="MS")
+
+
+@pytest.mark.parametrize("form", ["csv", "r", "multiindex", "dask"])
+def test_an_index_is_not_modelled(facts, form):
+    kept = FAITHFUL[np.random.default_rng(0).random(272) < 0.8]
+    if form == "csv":
+        kept.to_csv("t")
+    elif form == "r":
+        kept.to_csv("t", sep=" ", index_label=False, quoting=2)
+    elif form == "multiindex":
+        kept.set_axis(pd.MultiIndex.from_arrays([kept.index % 4, kept.index], names=["a", "b"])).to_parquet(
+            "t"
+        )
+    else:
+        dask.dataframe.from_pandas(kept, 3).to_parquet("t")
+    found = facts("cluster", "t", "-k", "1-4", "-o", "o.csv", "--model", "m")
+    assert (list(found["columns"]), found["n_components"]) == (list(FAITHFUL), 2)
+    assert list(facts("cluster", "o.csv", "-k", 1, "--columns", "waiting")["columns"]) == ["waiting"]
+    assert facts("predict", "m", "t")["log_likelihood"] == pytest.approx(found["log_likelihood"])
+    if form in ("multiindex", "dask"):
+        for data in ("t", pq.read_table("t")):
+            assert list(latentia.GaussianMixture(2).fit(data).families_) == list(FAITHFUL)
+
+
+def test_an_index_can_be_named(facts):
+    FAITHFUL.set_index("waiting").to_parquet("t")
+    assert set(facts("cluster", "t", "-k", 2, "--columns", "waiting,eruptions")["columns"]) == set(FAITHFUL)
+
+
+@pytest.mark.parametrize("source", ["t.csv", "t.parquet", "t.npy"])
+def test_a_missing_code_stops_the_fit_until_it_is_settled(run, facts, monkeypatch, source):
+    monkeypatch.setattr(large, "STREAMED_CELLS", 0)
+    frame = FAITHFUL.set_axis(["x0", "x1"], axis=1)
+    expected = latentia.Mixture(2, random_state=0).fit(frame.assign(x0=frame.x0.mask(frame.index < 9)))
+    frame.loc[:8, "x0"] = [-999] * 5 + [-99] * 4
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    np.save("t.npy", frame.to_numpy())
+    status, _, errors = run("cluster", source, "-k", 2)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "column 'x0': '-999" in errors
+    assert "--missing -999,-99 or --not-missing -999,-99" in errors
+    found = facts("cluster", source, "-k", 2, "--missing", "-999,-99", "-o", "o.csv", "--report", "r.html")
+    assert found["log_likelihood"] == pytest.approx(expected.log_likelihood_, abs=0.01)
+    assert pd.read_csv("o.csv").x0.tolist() == frame.x0.tolist()
+    assert run("cluster", source, "-k", 2, "--not-missing", "-999,-99")[0] == 0
+    assert run("cluster", source, "-k", 2, "--columns", "x1")[0] == 0
+
+
+def test_na_among_words_is_imputed_at_fit_and_at_predict(run, facts):
+    penguins = table("penguins.csv")
+    penguins.to_csv("t.csv", na_rep="NA", index=False)
+    assert facts("impute", "t.csv", "-k", 3, "--model", "m")["filled"]["sex"] == 11
+    penguins[8:11].to_csv("new.csv", na_rep="NA", index=False)
+    assert run("predict", "m", "new.csv", "-o", "o.csv")[0] == 0
+    assert pd.read_csv("o.csv").sex.isin(["male", "female"]).all()
+    assert (
+        "'NA' may stand for a missing value" in run("cluster", "new.csv")[2]
+        or penguins[8:11].sex.isna().all()
+    )
+
+
+def test_a_level_named_na_stays_one_at_predict(facts, tmp_path):
+    FAITHFUL.assign(region=["NA", "EU"] * 136).to_csv("t.csv", index=False)
+    assert facts("impute", "t.csv", "-k", 1, "--model", "m")["levels"]["region"] == ["EU", "NA"]
+    (tmp_path / "new.csv").write_text("eruptions,waiting,region\nNA,70,NA\n3.5,80,NA\n")
+    assert not facts("predict", "m", "new.csv", "-o", "o.csv")["notes"]
+    assert pd.read_csv("o.csv", keep_default_na=False).region.tolist() == ["NA", "NA"]
+
+
+def test_predict_merges_the_spellings_that_fit_merges(facts):
+    frame = FAITHFUL.assign(kind=np.where(FAITHFUL.waiting > 70, "long wait", "short"))
+    frame.to_csv("t.csv", index=False)
+    expected = facts("cluster", "t.csv", "-k", 2, "--model", "m")["log_likelihood"]
+    frame.replace({"long wait": "Long\xa0 wait.", "short": "\uff53\uff48\uff4f\uff52\uff54"}).to_csv(
+        "new.csv", index=False
+    )
+    found = facts("predict", "m", "new.csv")
+    assert (found["log_likelihood"], found["notes"]) == (pytest.approx(expected), [])
+
+
+def test_levels_with_an_open_end_are_in_order_and_durations_are_numbers(facts):
+    laps = [f"{minutes // 2}:{minutes % 60:02}" for minutes in FAITHFUL.waiting]
+    FAITHFUL.assign(children=np.resize(["10+", "2", "0", "3-9", "1"], 272), lap=laps).to_csv(
+        "t.csv", index=False
+    )
+    found = facts("cluster", "t.csv", "-k", 1)
+    assert (found["levels"]["children"], found["columns"]["lap"]) == (
+        ["0", "1", "2", "3-9", "10+"],
+        "gaussian",
+    )
+
+
+def test_unclear_dates_stop_only_a_command_that_orders_by_them(run, facts):
+    FAITHFUL[:96].assign(day=MONTHS.strftime("%d/%m/%Y")).to_csv("t.csv", index=False)
+    assert facts("cluster", "t.csv", "-k", 1)["left_out"] == {"day": "it holds dates"}
+    assert "--dates dmy" in run("regimes", "t.csv", "--time", "day")[2]
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%m/%Y", "%b-%y", "28/%m/%y", "enum", "float"])
+def test_time_orders_the_rows(facts, form):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(np.arange(96) // 12 % 2 * 4)})
+    expected = latentia.HMM(2, random_state=0).fit(frame).log_likelihood_
+    if form == "enum":
+        labels = MONTHS.strftime("month %B of %Y").tolist()
+        pl.DataFrame({"x": frame.x.tolist(), "t": pl.Series(labels, dtype=pl.Enum(labels))}).sort(
+            "x"
+        ).write_parquet("t")
+    elif form == "float":
+        frame.assign(t=MONTHS.strftime("%m.%Y").astype(float)).sort_values("x").to_excel(
+            "t", index=False, engine="xlsxwriter"
+        )
+    else:
+        frame.assign(t=MONTHS.strftime(form)).sort_values("x").to_csv("t", index=False)
+    found = facts("regimes", "t", "-k", 2, "--time", "t", "--model", "m", "--report", "r.html")
+    assert found["log_likelihood"] == pytest.approx(expected, abs=0.01)
+    assert facts("predict", "m", "t")["log_likelihood"] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_guessed_encoding_is_noted(facts):
+    FAITHFUL.assign(city=["Łódź", "Gdańsk"] * 136).to_csv("t.csv", index=False, encoding="cp1250")
+    found = facts("cluster", "t.csv", "-k", 1)
+    assert found["levels"]["city"] == ["Gdańsk", "Łódź"]
+    assert "cp1250" in found["notes"][0]
