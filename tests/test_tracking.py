@@ -106,7 +106,7 @@ def encode(path, frames, rotation=0, options=None):
     av = pytest.importorskip("av")
     with av.open(path, "w", options=options) as container:
         stream = container.add_stream("libx264", FPS)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:

@@ -25,8 +25,9 @@ class Video:
     def __init__(self, path: FilePath) -> None:
         self.path = Path(path)
         with self._opened() as (container, stream):
-            check_frame_size(stream.height, stream.width)
-            self.fps: Fraction = stream.guessed_rate or Fraction(25)
+            check_frame_size(stream.codec_context.height, stream.codec_context.width)
+            rate = stream.guessed_rate or 25  # From PyAV 19 on it is not a Fraction.
+            self.fps = Fraction(rate.numerator, rate.denominator)
             self.n_frames = self._count_frames(container, stream)
 
     def __iter__(self) -> Generator[tuple[float, np.ndarray]]:
@@ -53,12 +54,13 @@ class Video:
         av = import_extra("av", "video")
         if not self.path.is_file():
             raise FileNotFoundError(f"There is no video file at {self.path}")
+        # PyAV 18, the last for Python 3.11, fails on a title that is not UTF-8 unless told otherwise.
+        # Later releases accept one, and have no such argument.
+        leniency = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
         try:
             # With only the file protocol, a playlist cannot send FFmpeg to the network.
             options = {"protocol_whitelist": "file"}
-            with av.open(
-                self.path.resolve(), container_options=options, metadata_errors="ignore"
-            ) as container:
+            with av.open(self.path.resolve(), container_options=options, **leniency) as container:
                 stream = container.streams.best("video")
                 if stream is None or stream.codec_context is None or container.format.name in _TEXT_FORMATS:
                     raise InputError(f"{self.path} holds no video that can be decoded")
@@ -111,7 +113,7 @@ def writing_video(path: FilePath, fps: Fraction) -> Iterator[Callable[[float, np
             height, width, _ = pixels.shape
             even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")  # As 4:2:0 colour needs.
             if tick < 0:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "rgb24")
             frame.pts = tick = max(tick + 1, round(time * fps))
             frame.time_base = 1 / fps
