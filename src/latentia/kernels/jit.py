@@ -10,6 +10,14 @@ from typing import Any
 
 import numba
 
+from latentia.kernels.cache import KernelCache
+
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "latentia cannot run with NUMBA_DISABLE_JIT set: its kernels are partly written as LLVM "
+        "instructions, which Python cannot run. Unset the variable, or set it to 0"
+    )
+
 # Sums may be reordered and fused, so that loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -22,7 +30,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     function.__qualname__ += f"_{_checksum(function.__module__):08x}"
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
 
 
