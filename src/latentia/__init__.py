@@ -1,6 +1,5 @@
 """Expectation-Maximization that is fast and right by default."""
 
-from importlib import import_module
 from os import PathLike
 from typing import Any
 
@@ -28,10 +27,12 @@ _SAVED_IN = _HOMES | {"BackgroundModel": "vision.background"}
 
 
 def __getattr__(name: str) -> Any:
+    from latentia.core.shutdown import import_at_any_time
+
     if name in _SUBPACKAGES:
-        return import_module(f"latentia.{name}")
+        return import_at_any_time(f"latentia.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"latentia.{_HOMES[name]}"), name)
+        return getattr(import_at_any_time(f"latentia.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'latentia' has no attribute {name!r}")
 
 
@@ -41,6 +42,6 @@ def __dir__() -> list[str]:
 
 def load(path: str | PathLike[str]) -> Any:
     """Read what any model's `save` wrote. Loading runs no code from the file."""
-    from latentia.core.storage import read_model
+    from latentia.core.shutdown import import_at_any_time
 
-    return read_model(path, _SAVED_IN)
+    return import_at_any_time("latentia.core.storage").read_model(path, _SAVED_IN)

@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -87,13 +87,24 @@ def _share(function: Callable[[Item], Result], items: Sequence[Item], n_threads:
             waiting.clear()  # After an error or Ctrl-C, no thread takes another item.
 
     # The caller works too: it starts at once, and it is the thread that hears Ctrl-C.
-    pool = _pool(os.getpid())
-    helpers = [pool.submit(copy_context().run, work) for _ in range(n_threads - 1)]
+    helpers = _start_helpers(work, n_threads - 1)
     work()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
     return results
+
+
+def _start_helpers(work: Callable[[], None], count: int) -> list[Future[None]]:
+    """Python closes every pool when the main thread ends. From then on the caller works alone."""
+    pool, helpers = _pool(os.getpid()), []
+    try:
+        for _ in range(count):
+            helpers.append(pool.submit(copy_context().run, work))
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    return helpers
 
 
 @cache
