@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from decimal import Decimal
 from itertools import islice
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -263,9 +264,11 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
 
     def _numbers(self, X: Any, reset: bool) -> np.ndarray:
         if nw.dependencies.is_into_dataframe(X):
-            for name, dtype in nw.from_native(X, eager_only=True).schema.items():
-                if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
-                    raise InputError(f"Column {name!r} holds {dtype}, not numbers: encode it or leave it out")
+            for column in nw.from_native(X, eager_only=True).iter_columns():
+                if not _holds_numbers(column):
+                    raise InputError(
+                        f"Column {column.name!r} holds {column.dtype}, not numbers: encode it or leave it out"
+                    )
         data = validate_data(
             self,
             X,
@@ -293,6 +296,12 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
 
     def _column(self, index: int) -> str:
         return repr(self.feature_names_in_[index]) if hasattr(self, "feature_names_in_") else f"x{index}"
+
+
+def _holds_numbers(column: nw.Series[Any]) -> bool:
+    if column.dtype == nw.Object:
+        return all(cell is None or isinstance(cell, Real | Decimal | np.bool_) for cell in column.to_list())
+    return column.dtype.is_numeric() or column.dtype == nw.Boolean
 
 
 def _is_binary(data: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import narwhals as nw
@@ -11,20 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from latentia.core.errors import InputError, listing
+from latentia.inputs.cells import Cells, Series, Words
 
 MAX_COLUMNS = 20_000
-
-
-@dataclass(frozen=True)
-class Words:
-    """A column of anything but numbers and dates."""
-
-    codes: np.ndarray  # -1 where blank.
-    levels: list[Any]
-    declared: bool  # Whether its type says that it is categorical.
-
-
-Cells = np.ndarray | Words
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +99,8 @@ class Chunk:
 
         words = self.cells(place)
         assert isinstance(words, Words)
+        if not words.is_text:
+            return words
         spellings = pa.array([str(level) for level in words.levels], pa.string())
         column = read_text(
             spellings.take(pa.array(words.codes, mask=words.codes < 0)), None, None, plain=True
@@ -169,9 +159,13 @@ def _tabular(X: Any) -> Any:
     if sparse.issparse(X):
         if X.ndim != 2:
             raise InputError("Expected a 2-D sparse matrix. Reshape your data")
+        if X.dtype.kind == "c":
+            raise InputError("Complex data not supported")
         return sparse.csr_array(X)
-    if isinstance(X, np.ma.MaskedArray):
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "fiub":
         X = np.ma.filled(X.astype(float), np.nan)
+    elif isinstance(X, np.ma.MaskedArray):
+        X = np.array(X.tolist(), object)  # With None where masked.
     try:
         frame = nw.from_native(X, pass_through=True, allow_series=True)
     except nw.exceptions.DuplicateError as error:
@@ -193,64 +187,35 @@ def _tabular(X: Any) -> Any:
             "1) for one column, "
             "or reshape(1, -1) for one row"
         )
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    if array.dtype.kind == "M":
+        raise InputError("The array holds dates. Turn them into numbers")
     return array if array.dtype.kind in "fiub" else _frame_of_objects(np.asarray(X, dtype=object))
 
 
 def _frame_of_objects(array: np.ndarray) -> Any:
     try:
         return array.astype(float)
-    except ValueError:
-        import pyarrow as pa
-
-        return nw.from_native(pa.table({f"x{place}": _arrow(column) for place, column in enumerate(array.T)}))
-
-
-def _arrow(objects: np.ndarray) -> Any:
+    except (ValueError, OverflowError):
+        pass
+    except (
+        TypeError
+    ):  # Dates, durations and pandas' NA have a meaning. A record is refused as by scikit-learn.
+        if any(isinstance(cell, dict) for cell in array.flat):
+            raise
     import pyarrow as pa
 
-    try:
-        return pa.array(objects, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Numbers among words.
-        blank = [pa.array([cell], from_pandas=True).null_count > 0 for cell in objects]
-        return pa.array([str(cell) for cell in objects], mask=np.array(blank))
+    from latentia.inputs.arrow import from_objects
+
+    columns = {f"x{place}": from_objects(column, f"x{place}") for place, column in enumerate(array.T)}
+    return nw.from_native(pa.table(columns))
 
 
-def _cells_of(series: nw.Series[Any]) -> Cells:
+def _cells_of(series: Series) -> Cells:
     native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "fiub":
         return np.asarray(native.to_numpy())
-    if series.implementation.is_pandas() and str(native.dtype) == "category":
-        levels = [
-            level if isinstance(level, str | int | float) else str(level)
-            for level in native.cat.categories.tolist()
-        ]
-        return Words(native.cat.codes.to_numpy().astype(np.int64), levels, True)
-    if str(getattr(native, "dtype", "")).startswith("period"):
-        return native.dt.to_timestamp().to_numpy()
-    import pyarrow as pa
+    from latentia.inputs.columns import read_column  # Plain numbers need no Arrow.
 
-    from latentia.tables.arrays import as_numpy, encode
-
-    if series.implementation.is_pyarrow():
-        column = native
-    else:
-        column = _arrow(native.to_numpy()) if str(native.dtype) == "object" else series.to_arrow()
-    kind = column.type
-    if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
-        if pa.types.is_duration(kind):
-            return as_numpy(column.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
-        return column.to_numpy(zero_copy_only=False)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return as_numpy(column)
-    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
-        return as_numpy(column.cast(pa.float64()))
-    if pa.types.is_nested(kind):
-        raise InputError(f"Column {series.name!r} holds lists or records. Leave it out")
-    declared = pa.types.is_dictionary(kind)
-    plain_kind = kind.value_type if declared else kind
-    distinct, codes = encode(
-        column.cast(plain_kind).cast(pa.string() if pa.types.is_time(plain_kind) else plain_kind)
-    )
-    levels = distinct.to_pylist()
-    filled = np.array([level is not None and bool(str(level).strip()) for level in levels], bool)
-    return Words(np.where(filled, filled.cumsum() - 1, -1)[codes], list(compress(levels, filled)), declared)
+    return read_column(series)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from latentia.inputs.chunk import Chunk, Words
+from latentia.inputs.cells import Words
+from latentia.inputs.chunk import Chunk
 
 Fills = Mapping[int, tuple[np.ndarray, np.ndarray]]  # By column: the rows, and their values.
 
@@ -35,8 +35,10 @@ def completed(chunk: Chunk, fills: Fills) -> Any:
         for place, (rows, values) in fills.items():
             table[rows, place] = values
         return table
+    from latentia.inputs.filling import filled  # Arrays need no Arrow.
+
     columns = [
-        _filled(chunk.data.get_column(chunk.names[place]), *fill)
+        filled(chunk.data.get_column(chunk.names[place]), *fill)
         for place, fill in fills.items()
         if len(fill[0])
     ]
@@ -44,29 +46,6 @@ def completed(chunk: Chunk, fills: Fills) -> Any:
     if frame.implementation.is_pandas_like():  # Keeps the index, and names that are not strings.
         native = frame.to_native()
         for column in columns:
-            native[column.name] = column.to_native()
+            native[column.name] = column.to_native().set_axis(native.index)
         return native
     return frame.with_columns(columns).to_native()
-
-
-def _filled(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) -> nw.Series[Any]:
-    if series.dtype.is_integer():
-        values = (
-            np.rint(values.astype(float))
-            .clip(0 if series.dtype.is_unsigned_integer() else None, None)
-            .astype(np.int64)
-        )
-    elif series.dtype == nw.String:
-        values = np.array([str(value) for value in values], object)
-    elif series.dtype == nw.Boolean:
-        values = values.astype(bool)
-    elif series.dtype.is_float():
-        values = values.astype(np.float32 if series.dtype == nw.Float32 else float)
-    if series.implementation.is_pandas_like():
-        native = series.to_native().copy()
-        native.iloc[rows] = values
-        return nw.from_native(native, series_only=True)
-    new = nw.new_series(series.name, values.tolist(), backend=series.implementation)
-    if series.dtype == nw.Unknown:  # A column of nothing but nulls has no type yet.
-        return new
-    return series.scatter(rows.tolist(), new.cast(series.dtype))

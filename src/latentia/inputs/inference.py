@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from latentia.inputs.chunk import Chunk, Words
+from latentia.inputs.cells import UnusableColumn, Words
+from latentia.inputs.chunk import Chunk
 
 MAX_LEVELS = 1000
 _FEW_LEVELS = 7
@@ -21,7 +22,7 @@ _IDENTIFIER_NAME = re.compile(
 class Profile:
     """What a column holds, in a form that merges across chunks."""
 
-    kind: str  # "numbers", "words", "categories" or "dates"
+    kind: str  # "numbers", "words", "categories", or what no family takes, such as "dates"
     n_filled: int
     counts: Counter[Any] | None  # None past MAX_LEVELS.
     whole: bool = False
@@ -32,7 +33,10 @@ class Profile:
     @classmethod
     def of(cls, chunk: Chunk, place: int, as_given: bool) -> "Profile":
         """Unless `as_given`, words that spell numbers or dates count as such."""
-        cells = chunk.cells(place)
+        try:
+            cells = chunk.cells(place)
+        except UnusableColumn as error:
+            return cls(error.contents, chunk.n_rows, None)
         if isinstance(cells, Words) and not (as_given or cells.declared):
             cells = chunk.parsed(place)
         if isinstance(cells, Words):
@@ -68,6 +72,8 @@ class Profile:
     def merge(self, other: "Profile") -> "Profile":
         if not self.n_filled or not other.n_filled:
             return self if self.n_filled else other
+        if not (self.is_usable and other.is_usable):
+            return other if self.is_usable else self
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
         return Profile(
             self.kind if self.kind == other.kind else "words",
@@ -82,6 +88,10 @@ class Profile:
     @property
     def levels(self) -> tuple[Any, ...]:
         return tuple(sorted(self.counts or (), key=lambda level: (isinstance(level, str), level)))
+
+    @property
+    def is_usable(self) -> bool:
+        return self.kind in ("numbers", "words", "categories")
 
     @property
     def is_binary(self) -> bool:
@@ -103,8 +113,8 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
     mostly_distinct = n_levels > min(max(profile.n_filled // 2, 12), MAX_LEVELS)
     if not profile.n_filled:
         return None, "it is empty"
-    if profile.kind == "dates":
-        return None, "it holds dates"
+    if not profile.is_usable:
+        return None, f"it holds {profile.kind}"
     if n_levels == 1:
         return None, "it is constant"
     if n_levels == 2:

@@ -12,6 +12,7 @@ from latentia.core.errors import FitWarning, InputError
 from latentia.core.statistics import merge
 from latentia.families import REGISTRY, Bernoulli, Family, Gaussian
 from latentia.families.base import Columns
+from latentia.inputs.cells import UnusableColumn
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import MAX_LEVELS, Profile, infer
 from latentia.inputs.opening import Input
@@ -156,6 +157,8 @@ def _levels(
 ) -> tuple[Any, ...] | None:
     if profile is None or not (family.coded or isinstance(family, Bernoulli)):
         return None
+    if not profile.is_usable:
+        raise UnusableColumn(head.title(place), profile.kind)
     levels = profile.levels
     if family.coded:
         if profile.counts is None:

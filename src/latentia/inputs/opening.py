@@ -68,6 +68,8 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
         except ValueError as error:
             raise InputError(f"Cannot read {X} as a .npy file of numbers: {error}") from None
         X = X[:, None] if X.ndim == 1 else X
+    if type(X).__module__.startswith("xarray."):
+        X = _array_of_xarray(X)
     if is_dask(X):
         from latentia.inputs.dask import open_dask
 
@@ -93,7 +95,15 @@ def input_files(X: Any) -> list[Path]:
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    """An array, frame or series of Dask's own. Other libraries' objects have a graph too."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "_meta") and hasattr(X, "to_delayed")
+
+
+def _array_of_xarray(X: Any) -> Any:
+    """NumPy's array or Dask's."""
+    if hasattr(type(X), "data_vars"):
+        raise InputError("An xarray Dataset is not a table. Give X.to_dataframe(), or one of its variables")
+    return X.data if is_dask(X.data) else X.to_numpy()
 
 
 def _are_paths(X: Any) -> bool:

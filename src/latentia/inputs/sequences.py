@@ -4,11 +4,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from latentia.core.errors import InputError
-from latentia.inputs.chunk import Chunk, Words
+from latentia.inputs.cells import Words
+from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
 
 
@@ -84,14 +84,9 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
 def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
     place = chunk.place(name, f"for the {role}")
     cells = chunk.cells(place)
-    if isinstance(cells, Words) and role == "time":
-        is_ordered = (
-            cells.declared
-            and nw.is_ordered_categorical(chunk.data.get_column(chunk.names[place]))
-            and chunk.data.implementation.is_pandas()
-        )
-        cells = cells if is_ordered else chunk.parsed(place)
-        if isinstance(cells, Words) and not is_ordered:
+    if isinstance(cells, Words) and role == "time" and not cells.ordered:
+        cells = chunk.parsed(place)
+        if isinstance(cells, Words):
             raise InputError(
                 f"Column {chunk.title(place)!r} holds neither numbers nor dates, so it cannot order the rows"
             )

@@ -12,7 +12,7 @@ from scipy.special import chdtri
 from latentia.core.errors import InputError
 from latentia.core.trees import take
 from latentia.estimators.summary import plural
-from latentia.inputs.chunk import Words
+from latentia.inputs.cells import Words
 from latentia.inputs.opening import Input
 from latentia.inputs.sequences import sort_keys
 from latentia.plots import style
@@ -73,12 +73,20 @@ def regimes(
         ax.set_xticks((bounds[:-1] + bounds[1:] - 1) / 2, names, **style.literal())
     elif times.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    style.label(ax.xaxis, model.time if is_timed else "step" if len(bounds) == 2 else "each in time order")
+    if is_timed:
+        style.label(ax.xaxis, model.time, _time_levels(model, source))
+    else:
+        style.label(ax.xaxis, "step" if len(bounds) == 2 else "each in time order")
     style.label(ax.yaxis, shown.name, shown.levels)
     style.legend(ax, "state", model.n_components_)
     partial = f"the first {plural(len(bounds) - 1, 'sequence')}" * int(bounds[-1] < source.n_rows)
     style.note(ax, partial, *omissions(int(bounds[-1]), shown))
     return ax
+
+
+def _time_levels(model: Any, source: Input) -> list[Any] | None:
+    cells = source.head.cells(source.head.place(model.time, "for the time"))
+    return cells.levels if isinstance(cells, Words) and cells.ordered else None
 
 
 def _names(model: Any, source: Input, first_rows: np.ndarray) -> list[Any]:

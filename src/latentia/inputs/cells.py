@@ -1,0 +1,68 @@
+"""What a column is to a model, whatever its library and type: numbers, dates or words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from latentia.core.errors import InputError
+
+Series: TypeAlias = "nw.Series[Any]"
+Level = str | int | float  # What a model file can hold.
+
+
+@dataclass(frozen=True)
+class Words:
+    """A column of anything but numbers and dates."""
+
+    codes: np.ndarray  # -1 where blank.
+    levels: list[Any]  # Each occurs in the column.
+    declared: bool  # Whether its type says that these are levels, as a categorical type does.
+    ordered: bool = False  # Whether its type gives the levels an order, which the codes then follow.
+    is_text: bool = True  # Times of day and UUIDs are not, and spell no numbers or dates.
+
+    @classmethod
+    def of(
+        cls,
+        codes: np.ndarray,
+        values: Sequence[object],
+        declared: bool = False,
+        ordered: bool = False,
+        is_text: bool = True,
+    ) -> "Words":
+        """From each row's index among the values, or -1. Values that are blank or unused are dropped."""
+        used = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
+        levels = {place: level for place in used.tolist() if (level := as_level(values[place])) is not None}
+        renumbered = np.full(len(values) + 1, -1)
+        renumbered[list(levels)] = np.arange(len(levels))
+        return cls(renumbered[codes], list(levels.values()), declared, ordered, is_text)
+
+
+Cells = np.ndarray | Words
+
+
+class UnusableColumn(InputError):
+    """No family can take the column. An automatic choice of families leaves it out."""
+
+    def __init__(self, name: object, contents: str) -> None:
+        super().__init__(name, contents)
+        self.name, self.contents = name, contents
+
+    def __str__(self) -> str:
+        return f"Column {self.name!r} holds {self.contents}. Leave it out"
+
+
+def as_level(value: object) -> Level | None:
+    """Any value as a number or a word, or None if it is blank."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    elif isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
+    elif isinstance(value, np.bool_ | np.integer | np.floating):
+        value = value.item()
+    if isinstance(value, int | float):
+        return value if value == value else None
+    return None if value is None or not str(value).strip() else str(value)
