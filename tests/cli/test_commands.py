@@ -276,11 +276,8 @@ def test_an_imputed_file_reads_back_whatever_its_spellings(run, facts):
         assert facts("impute", name, "-k", 1, "-o", "o.csv")["filled"] == {"share": 2, "code": 2}
         assert facts("cluster", "o.csv", "-k", 1)["levels"]["gene"] == ["AA", "Aa", "aa"]
         written = pd.read_csv("o.csv", dtype={"code": str})
-        assert (set(written.code), written.tick.isna().sum(), written.share.dtype) == (
-            {"001", "002", "003"},
-            30,
-            float,
-        )
+        assert (set(written.code), written.tick.isna().sum()) == ({"001", "002", "003"}, 30)
+        assert written.share.str.fullmatch(r"\d\d\.\d+%").all()
 
 
 @pytest.mark.parametrize("streamed", [False, True])

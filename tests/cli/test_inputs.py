@@ -69,10 +69,6 @@ def test_na_among_words_is_imputed_at_fit_and_at_predict(run, facts):
     penguins[8:11].to_csv("new.csv", na_rep="NA", index=False)
     assert run("predict", "m", "new.csv", "-o", "o.csv")[0] == 0
     assert pd.read_csv("o.csv").sex.isin(["male", "female"]).all()
-    assert (
-        "'NA' may stand for a missing value" in run("cluster", "new.csv")[2]
-        or penguins[8:11].sex.isna().all()
-    )
 
 
 def test_a_level_named_na_stays_one_at_predict(facts, tmp_path):

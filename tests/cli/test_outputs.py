@@ -271,7 +271,12 @@ def test_a_write_that_is_cut_short_leaves_one_line_and_no_drafts(tmp_path, endin
         "full disk": "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))",
         "kill": f"import os; os.fsync = lambda _: os.kill(os.getpid(), {signal.SIGTERM:d})",
     }[ending]
-    script += "; from latentia.cli.main import main; import sys\nfor name in sys.argv[2:]: print(main(['cluster', sys.argv[1], '-k', '1', '-o', name]))"
+    script += """
+import sys
+from latentia.cli.main import main
+for name in sys.argv[2:]:
+    print(main(["cluster", sys.argv[1], "-k", "1", "-o", name]))
+"""
     outputs = ["o.xlsx", "o.csv", "o.parquet"]
     done = subprocess.run(
         [sys.executable, "-B", "-c", script, TABLES / "faithful.csv", *outputs],

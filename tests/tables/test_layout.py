@@ -163,7 +163,7 @@ def test_pandas_headers_of_two_levels(tmp_path, suffix, index_name, columns, lev
     index = pd.Index(np.arange(20) * 3, name=index_name)
     frame = pd.DataFrame(values, index, pd.MultiIndex.from_tuples(columns, names=level_names))
     path = tmp_path / f"t{suffix}"
-    frame.to_csv(path) if suffix == ".csv" else frame.to_excel(path)
+    frame.to_csv(path) if suffix == ".csv" else frame.to_excel(path, engine="xlsxwriter")
     read = read_table(path).frame
     assert read.column_names[1:] == [f"{upper} {lower}" for upper, lower in columns]
     assert np.array_equal(np.column_stack(read.columns), np.c_[index, values])

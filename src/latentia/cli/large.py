@@ -1,6 +1,7 @@
 """Parquet and .npy inputs that are too large to load whole."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from latentia.core.errors import InputError
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input, open_parquet
+from latentia.sources.base import MemorySource, StreamSource
 from latentia.tables import missing
 from latentia.tables.arrays import to_arrow
 from latentia.tables.columns import read_stored
@@ -47,12 +49,15 @@ class LargeTable:
         blank = missing.Codes(arguments.missing, names, "--missing")
         accepted = missing.Codes(arguments.not_missing, names, "--not-missing")
         problems = {}
-        for name, cells in zip(names, as_table(next(iter(source.chunks))).columns, strict=True):
+        for name, cells in zip(names, as_table(next(_chunks(source))).columns, strict=True):
             values = missing.without_codes(read_stored(cells).values, blank.of(name))
             if found := missing.suspect_number(values, accepted.of(name)):
                 row, reason = found
                 problems[name] = f"{path}, row {row + 1}, column {name!r}: '{cells[row]}' {reason}"
         return cls(source, names, blank, problems)
+
+    def chunks(self) -> Iterator[Chunk]:
+        return _chunks(self.source)
 
     def without_codes(self, chunk: Chunk) -> Chunk:
         if not self.blank.pairs:
@@ -60,6 +65,11 @@ class LargeTable:
         table = as_table(chunk)
         columns = [missing.without_codes(table[name], self.blank.of(name)) for name in self.names]
         return Chunk.of(pa.table(columns, schema=table.schema), chunk.first_row)
+
+
+def _chunks(source: Input) -> Iterator[Chunk]:
+    assert isinstance(source.chunks, MemorySource | StreamSource)
+    return iter(source.chunks)
 
 
 def as_table(chunk: Chunk) -> pa.Table:

@@ -71,7 +71,11 @@ class Sheet:
     @property
     def unindexed_names(self) -> list[str]:
         """Of all the columns but an index."""
-        index = index_names(self.table.values.schema) if isinstance(self.table, Table) else ()
+        index = (
+            index_names(self.table.values.schema)
+            if isinstance(self.table, Table)
+            else self.table.source.head.index
+        )
         return [name for name in self.names if name not in index]
 
     def column(self, typed: str) -> str:
@@ -86,20 +90,26 @@ class Sheet:
             raise InputError(f"{self.path} has no column {typed!r}. Its columns are {known}")
         return matches[0]
 
-    def data(self, names: Sequence[str], excused: Collection[str] = ()) -> pa.Table | Input:
-        """These columns, under the names as given. A streamed file comes whole.
+    def data(self, names: Sequence[str], excused: Collection[str] = ()) -> pa.Table:
+        """These columns, under the names as given. An unclear cell is an error, unless it is `excused`."""
+        assert isinstance(self.table, Table)
+        return self.table.values.select(self._checked(names, excused)).rename_columns(list(names))
 
-        An unclear cell is an error, except in the `excused` columns.
-        """
+    def rows_to_model(self, names: Sequence[str], excused: Collection[str]) -> pa.Table | Input:
+        """As `data`, but a streamed file comes whole."""
+        if isinstance(self.table, Table):
+            return self.data(names, excused)
+        self._checked(names, excused)
+        return self.table.source.map(self.table.without_codes)
+
+    def _checked(self, names: Sequence[str], excused: Collection[str]) -> list[str]:
         if not names:
             raise InputError("No column is left to model")
         own = [self.column(name) for name in names]
         for name in own:
             if name in self.table.problems and name not in excused:
                 raise InputError(self.table.problems[name])
-        if isinstance(self.table, LargeTable):
-            return self.table.source.map(self.table.without_codes)
-        return self.table.values.select(own).rename_columns(list(names))
+        return own
 
     def rows(self) -> pa.Table:
         """The input's own cells, as the output's format can hold them."""
@@ -107,7 +117,9 @@ class Sheet:
         original, suffix = self.table.original, table_suffix(self.output)
         columns = [for_format(cells, suffix, self.table.is_untyped) for cells in original.columns]
         if suffix != ".parquet":
-            return pa.table(columns, names=original.column_names)
+            return pa.table(
+                columns, names=original.column_names if any(original.column_names) else self.names
+            )
         # Parquet needs distinct names, and keeps the marks of an index.
         has_names = len(set(original.column_names) - {""}) == len(self.names)
         fields = [

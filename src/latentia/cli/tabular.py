@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import latentia
+from latentia.cli.fills import with_fills
 from latentia.cli.large import LargeTable, as_table
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
@@ -22,7 +23,6 @@ from latentia.inputs.layout import as_family
 from latentia.inputs.opening import Input
 from latentia.tables import Table, write_table
 from latentia.tables.missing import markers_among, without_markers
-from latentia.tables.output import with_fills
 
 
 def cluster(arguments: Namespace) -> Outcome:
@@ -90,7 +90,9 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     else:
         names = [*(field.name for field in schema.fields), *roles] if schema.backend else others
         sources = {name: sheet.column(name) for name in names}
-    data = sheet.data(list(sources.values()), excused=[sources[name] for name in words if name in sources])
+    data = sheet.rows_to_model(
+        list(sources.values()), excused=[sources[name] for name in words if name in sources]
+    )
     if isinstance(data, pa.Table):
         data = pa.table(
             {
@@ -156,7 +158,7 @@ def _read(
     unused = set(sheet.names) - set(sheet.unindexed_names) - set(family)
     if isinstance(sheet.table, Table):
         unused |= sheet.table.dates
-    return sheet, sheet.data(used, excused=unused - set(needed)), options, weight
+    return sheet, sheet.rows_to_model(used, excused=unused - set(needed)), options, weight
 
 
 def _family(text: str) -> tuple[str, Family | None]:
@@ -217,7 +219,7 @@ def _fitted(model: Any, core: Any, sheet: Sheet, data: Any, weight: Any, write: 
 def _write_verdicts(model: Any, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
     def parts() -> Iterator[pa.Table]:
         if isinstance(sheet.table, LargeTable):
-            for chunk in sheet.table.source.chunks:
+            for chunk in sheet.table.chunks():
                 own = Input.of(sheet.table.without_codes(chunk), model.n_jobs)
                 yield beside(as_table(chunk), next(verdicts(model, own)))
         else:

@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+Level = str | int | float  # What a model file can hold.
 MOST_NUMBERS = 20  # With more, a column that has a cell such as 90+ holds measurements, not levels.
 _EN_DASH = "\N{EN DASH}"
 _AMOUNT = r"[$€£]?(\d[\d,]*(?:\.\d+)?k?)"
@@ -40,6 +41,14 @@ def interval(level: str) -> tuple[float, float] | None:
                 high = math.nextafter(high, -math.inf)
             return low, high
     return None
+
+
+def in_order(levels: Collection[Level]) -> tuple[Level, ...]:
+    """Numbers and then words, each sorted. Words such as 2, 3-9 and 10+ go by their amounts."""
+    words = [level for level in levels if isinstance(level, str)]
+    is_scale = any(re.fullmatch(RANGE, folded(word)) for word in words) and all(map(interval, words))
+    numbers = sorted(level for level in levels if not isinstance(level, str))
+    return (*numbers, *sorted(words, key=lambda word: (interval(word) if is_scale else None, word)))
 
 
 def form_a_scale(levels: Iterable[str]) -> bool:

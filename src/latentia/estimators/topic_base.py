@@ -196,7 +196,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             limits = {"max_df": self.max_df, "max_features": self.max_features}
             X, words = text.learn_words(texts, self._tokenizer(), self.stop_words, self.min_df, **limits)
         source = open_counts(X, self.n_jobs).with_rows(weights, None)
-        names = [name for name in source.head.names if name not in source.reserved]
+        names = [name for name in source.head.names if name not in {*source.reserved, *source.head.index}]
         if words is not None and len(words) != len(names):
             raise InputError(
                 f"The vocabulary has {plural(len(words), 'word')}, but X has {len(names)} columns"

@@ -9,9 +9,9 @@ import narwhals as nw
 import numpy as np
 
 from latentia.core.errors import InputError
+from latentia.core.levels import Level
 
 Series: TypeAlias = "nw.Series[Any]"
-Level = str | int | float  # What a model file can hold.
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class UnusableColumn(InputError):
 
     def __str__(self) -> str:
         return f"Column {self.name!r} holds {self.contents}. Leave it out"
+
+
+class UnclearDates(InputError):
+    """A column holds dates that cannot be put in order. That matters only if it is to order the rows."""
 
 
 def as_level(value: object) -> Level | None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from latentia.core.errors import InputError, listing
-from latentia.inputs.cells import Cells, Series, Words
+from latentia.inputs.cells import Cells, Series, UnclearDates, Words
 
 MAX_COLUMNS = 20_000
 
@@ -51,6 +51,15 @@ class Chunk:
     def names(self) -> list[Hashable]:
         """A frame's column names, or an array's column numbers."""
         return list(self.data.columns) if self.is_frame else list(range(self.data.shape[1]))
+
+    @cached_property
+    def index(self) -> set[str]:
+        """The columns of an Arrow table that only name its rows, as a pandas index did."""
+        if not self.is_frame or not self.data.implementation.is_pyarrow():
+            return set()
+        from latentia.tables.index import index_names
+
+        return index_names(self.data.to_native().schema)
 
     def place(self, name: Hashable, purpose: str) -> int:
         """A column by its name. In an array that is its number, or x and its number."""
@@ -107,7 +116,8 @@ class Chunk:
         )
         if column.problem:
             row, reason = column.problem
-            raise InputError(f"{self.at(place, row)}: {words.levels[words.codes[row]]!r} {reason}")
+            error = UnclearDates if column.holds_dates else InputError
+            raise error(f"{self.at(place, row)}: {words.levels[words.codes[row]]!r} {reason}")
         return (
             words if pa.types.is_string(column.values.type) else column.values.to_numpy(zero_copy_only=False)
         )

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
+from latentia.core.levels import Level
 from latentia.inputs import arrow
-from latentia.inputs.cells import Level, Series, as_level
+from latentia.inputs.cells import Series, as_level
 from latentia.inputs.columns import TICKS_PER_SECOND
 from latentia.tables.arrays import Cells as Column
 
@@ -54,7 +55,7 @@ def _in_pandas(native: Any, rows: np.ndarray, values: np.ndarray) -> Any:
     elif pd.api.types.is_object_dtype(kind):
         array[rows] = _like_objects(native.to_numpy(), rows, values)
     else:
-        array[rows] = _typed(values, pa.array(native.array[:0]).type).to_numpy(zero_copy_only=False)
+        array[rows] = nearest_of_type(values, pa.array(native.array[:0]).type).to_numpy(zero_copy_only=False)
     return pd.Series(array, native.index, kind)
 
 
@@ -77,7 +78,7 @@ def _in_arrow(column: Column, rows: np.ndarray, values: np.ndarray) -> Column:
         distinct, codes, _ = arrow.categories(column)
         codes[rows], added = _codes_among(arrow.values_of(distinct), values, kind.ordered)
         if added:
-            distinct = pa.concat_arrays([distinct, _typed(np.array(added, object), distinct.type)])
+            distinct = pa.concat_arrays([distinct, nearest_of_type(np.array(added, object), distinct.type)])
         indices = pa.array(codes, mask=codes < 0).cast(kind.index_type)
         return pa.DictionaryArray.from_arrays(indices, distinct.cast(kind.value_type), ordered=kind.ordered)
     column = arrow.plain(column)
@@ -87,7 +88,9 @@ def _in_arrow(column: Column, rows: np.ndarray, values: np.ndarray) -> Column:
         values = _as_found(column.unique().to_pylist(), values)
     sources = np.arange(len(column))
     sources[rows] = len(column) + np.arange(len(rows))
-    return arrow.wrapped(arrow.joined([column, _typed(values, column.type)], column.type).take(sources), kind)
+    return arrow.wrapped(
+        arrow.joined([column, nearest_of_type(values, column.type)], column.type).take(sources), kind
+    )
 
 
 def _like_objects(objects: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -100,7 +103,7 @@ def _like_objects(objects: np.ndarray, rows: np.ndarray, values: np.ndarray) -> 
         return values
     if arrow.extension_name(kind) == "arrow.uuid":
         return np.array([UUID(value) for value in values], object)
-    return _as_found(others.tolist(), np.array(_typed(values, kind).to_pylist(), object))
+    return _as_found(others.tolist(), np.array(nearest_of_type(values, kind).to_pylist(), object))
 
 
 def _as_found(cells: list[object], values: np.ndarray) -> np.ndarray:
@@ -121,12 +124,12 @@ def _codes_among(
     return np.array([places[value] for value in values.tolist()]), added
 
 
-def _typed(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+def nearest_of_type(values: np.ndarray, kind: pa.DataType) -> pa.Array:
     """The nearest values that a plain Arrow type holds."""
     if pa.types.is_floating(kind):
         return pa.array(_within_floats(values, kind.to_pandas_dtype()))
     if pa.types.is_duration(kind):
-        return _typed(values.astype(float) * TICKS_PER_SECOND[kind.unit], pa.int64()).cast(kind)
+        return nearest_of_type(values.astype(float) * TICKS_PER_SECOND[kind.unit], pa.int64()).cast(kind)
     if pa.types.is_integer(kind):
         limits = np.iinfo(kind.to_pandas_dtype())
         return pa.array([min(max(_whole(value), limits.min), limits.max) for value in values.tolist()], kind)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from latentia.inputs.cells import UnusableColumn, Words
+from latentia.core.levels import in_order
+from latentia.inputs.cells import UnclearDates, UnusableColumn, Words
 from latentia.inputs.chunk import Chunk
 
 MAX_LEVELS = 1000
@@ -35,10 +36,12 @@ class Profile:
         """Unless `as_given`, words that spell numbers or dates count as such."""
         try:
             cells = chunk.cells(place)
+            if isinstance(cells, Words) and not (as_given or cells.declared):
+                cells = chunk.parsed(place)
         except UnusableColumn as error:
             return cls(error.contents, chunk.n_rows, None)
-        if isinstance(cells, Words) and not (as_given or cells.declared):
-            cells = chunk.parsed(place)
+        except UnclearDates:
+            return cls("dates", chunk.n_rows, None)
         if isinstance(cells, Words):
             tally = np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.levels))
             kind = "categories" if cells.declared else "words"
@@ -87,7 +90,7 @@ class Profile:
 
     @property
     def levels(self) -> tuple[Any, ...]:
-        return tuple(sorted(self.counts or (), key=lambda level: (isinstance(level, str), level)))
+        return in_order(self.counts or ())
 
     @property
     def is_usable(self) -> bool:

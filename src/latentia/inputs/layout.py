@@ -37,6 +37,10 @@ def lay_out(source: Input, family: Any) -> Layout:
     }
     for place in [*companions.values(), *(head.place(name, "to use") for name in source.reserved)]:
         chosen.pop(place, None)
+    named = {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
+    index = sorted({head.place(name, "") for name in head.index}.intersection(chosen) - named)
+    left_out = {head.title(place): "it is the table's index" for place in index}
+    chosen = {place: own for place, own in chosen.items() if head.title(place) not in left_out}
     reasons = dict.fromkeys(chosen, "as asked")
     if sparse.issparse(head.data) and None in chosen.values():
         common = _sparse_family(head.data)
@@ -46,7 +50,6 @@ def lay_out(source: Input, family: Any) -> Layout:
     all_binary = all(profiles[place].is_binary for place in automatic) and any(
         len(profiles[place].levels) == 2 for place in automatic
     )
-    left_out, named = {}, {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
     for place in automatic:
         name, reasons[place] = (
             ("bernoulli", "two values")

@@ -82,6 +82,8 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
 
 
 def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
+    from latentia.tables.dates import month_numbers
+
     place = chunk.place(name, f"for the {role}")
     cells = chunk.cells(place)
     if isinstance(cells, Words) and role == "time" and not cells.ordered:
@@ -90,6 +92,8 @@ def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
             raise InputError(
                 f"Column {chunk.title(place)!r} holds neither numbers nor dates, so it cannot order the rows"
             )
+    if role == "time" and not isinstance(cells, Words) and (months := month_numbers(cells)) is not None:
+        return months
     blank = cells.codes < 0 if isinstance(cells, Words) else np.isnan(cells)
     if blank.any():
         raise InputError(f"{chunk.at(place, int(blank.argmax()))} is blank. Every row needs its {role}")

@@ -41,6 +41,7 @@ _TIME = r"(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?(?:\d
 _CLOCK = re.sub(r"\((?!\?)", "(?:", _TIME)
 DATE = rf"{DAY}(?:,?[ t]{_CLOCK})?|{_CLOCK}"
 _FIRST_YEAR = 69  # Of the 1900s, as in POSIX.
+_FEWEST_MONTHS = 4  # Fewer could be tight clusters of measurements.
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -58,9 +59,18 @@ def with_slashes(text: Cells) -> Cells:
     if not all(matches(cells.drop_null(), pattern).all() for cells in (text[:20], text)):
         return text
     months = pc.unique(pc.replace_substring_regex(text.drop_null(), r"\..*|^\d+$", ""))
-    if len(months) < 4 and not matches(text, "0.*").any():
+    if len(months) < _FEWEST_MONTHS and not matches(text, "0.*").any():
         return text
     return pc.utf8_ltrim(pc.replace_substring_regex(text, f"^{pattern}$", r"\1/\2\3\4/\5"), "/")
+
+
+def month_numbers(values: np.ndarray) -> np.ndarray | None:
+    """Months counted from year 0, if these are what a spreadsheet makes of 01.2015, 02.2015 and so on."""
+    if values.dtype.kind != "f" or not ((values > 1) & (values < 13)).all():
+        return None
+    months, years = values // 1, values % 1 * 1e4
+    are_years = ((np.abs(years - years.round()) < 0.01) & (years > 1899.5) & (years < 2099.5)).all()
+    return 12 * years.round() + months if are_years and len(np.unique(months)) >= _FEWEST_MONTHS else None
 
 
 class Dates:
@@ -170,9 +180,9 @@ def _since_midnight(cell: str | None) -> tuple[int | None, bool]:
     if not (found := re.fullmatch(_TIME, cell or "")):
         return (0 if cell == "" else None), False
     hour, minute, second, half, zone = found.groups("")
-    hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
     try:
-        clock = time.fromisoformat(f"{hour:02}:{minute}{second}{'Z' if zone.isalpha() else zone}")
+        clock = time.fromisoformat(f"{hours:02}:{minute}{second}{'Z' if zone.isalpha() else zone}")
     except ValueError:
         return None, False
     local = timedelta(0, clock.second, clock.microsecond, minutes=clock.minute, hours=clock.hour)

@@ -115,7 +115,8 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
         notes.append("Took the first cell of each row for its name, since the header has one name too few.")
     first_lines = text[cursor.start : cursor.start + HEAD]
 
-    tables, numbers, short = [], [], []
+    tables: list[pa.Table] = []
+    numbers, short = [], []
     while cursor.start < end or not tables:
         stop = cursor.block_end()
         block = cursor.regular_block(stop, header.names) if cursor.start < end else None

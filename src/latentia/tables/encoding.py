@@ -17,10 +17,11 @@ _CODE_PAGES = (
     "cp932",
     "cp949",
     "cp874",
-    *(f"cp{page}" for page in range(1250, 1258)),
+    *(f"cp{page}" for page in range(1250, 1257)),
 )
 # Windows-1252's lead in confidence. With less, a lone £ or é is misread; with more, a few Polish words are.
-_WESTERN_LEAD = 0.02
+_WESTERN_LEAD = 0.01
+_SYMBOL_IN_WORD = re.compile("[£¥¯³¹¼¾][A-Za-zÀ-ÿ]".encode("cp1252"))  # As when Łódź is read so.
 _WORD = re.compile(rb"(?:[A-Za-z]|[\x80-\xff][0-9@-~]?)+")  # A character's second byte may be ASCII.
 _MOST_WORDS = 200_000
 
@@ -56,9 +57,8 @@ def _detect(data: bytes) -> str | None:
         compat_names=False,
         include_encodings=_UNICODE + _CODE_PAGES,
     )
-    best = max(
-        guesses, key=lambda guess: guess["confidence"] + _WESTERN_LEAD * (guess["encoding"] == "cp1252")
-    )
+    lead = 0 if _SYMBOL_IN_WORD.search(sample) else _WESTERN_LEAD
+    best = max(guesses, key=lambda guess: guess["confidence"] + lead * (guess["encoding"] == "cp1252"))
     return best["encoding"] and codecs.lookup(best["encoding"]).name
 
 

@@ -27,7 +27,7 @@ def read_labelled(stream: BinaryIO, name: str, is_spss: bool, encoding: str | No
     for column in about.column_names:
         codes, held = ([plain_value(value) for value in own[column]] for own in (values, as_held))
         labels = about.variable_value_labels.get(column, {})
-        seen = sorted(set(codes) - {None})
+        seen = sorted({code for code in codes if code is not None})
         labelled = [code for code in seen if code in labels]
         if labelled and labelled != seen:
             example = f"{labelled[-1]} is {labels[labelled[-1]]!r}"

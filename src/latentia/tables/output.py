@@ -1,21 +1,15 @@
 """The input's cells for an output: as they were read, in a type only where that loses nothing."""
 
 import json
-from collections.abc import Callable
-from decimal import Decimal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from latentia.tables import durations, numbers
 from latentia.tables.arrays import (
     Cells,
-    as_numpy,
     blank_out,
     from_values,
-    is_text,
-    joined,
     matches,
     to_arrow,
     to_mask,
@@ -23,7 +17,6 @@ from latentia.tables.arrays import (
 )
 
 _TYPES = (pa.int64(), pa.float64(), pa.date32(), pa.timestamp("s"))
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # In a second.
 
 
 def lossless_type(text: Cells) -> Cells:
@@ -81,48 +74,6 @@ def value_as_text(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.hex()
     return None if value is None else str(value)
-
-
-def with_fills(cells: Cells, read: Cells, filled: Cells, spell: Callable[[pa.Array], pa.Array]) -> Cells:
-    """The cells, with new ones where `read` is blank and `filled` is not. No other cell changes."""
-    rows = np.flatnonzero(to_mask(read.is_null()) & to_mask(filled.is_valid()))
-    fills, known = (joined(_decoded(own)) for own in (filled.take(to_arrow(rows)), read))
-    # A value that the column already has is spelled as it is there.
-    sources = np.arange(len(cells))
-    twins = as_numpy(pc.index_in(fills, value_set=known.cast(fills.type), skip_nulls=True)).astype(float)
-    is_new = np.isnan(twins)
-    sources[rows] = np.where(is_new, len(cells) + is_new.cumsum() - 1, twins)
-    new = fills.filter(to_arrow(is_new))
-    if pa.types.is_union(cells.type):
-        return from_values(np.array([*cells.to_pylist(), *new.to_pylist()], object)[sources].tolist())
-    if pa.types.is_null(cells.type):
-        return filled
-    pool = pa.concat_arrays([joined(cells), _as_type(new, cells.type, spell)]) if len(new) else cells
-    return pool.take(to_arrow(sources))
-
-
-def _decoded(cells: Cells) -> Cells:
-    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-
-
-def _as_type(values: pa.Array, kind: pa.DataType, spell: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """New values in a column's type, each as the nearest that it can hold."""
-    if pa.types.is_dictionary(kind):
-        return _as_type(values, kind.value_type, spell).dictionary_encode().cast(kind)
-    if is_text(values):
-        return values.cast(kind)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return spell(values).cast(kind)
-    amounts = as_numpy(values)
-    if pa.types.is_duration(kind) or pa.types.is_time(kind):
-        ticks = np.rint(amounts * _TICKS[kind.unit]).astype(f"i{kind.byte_width}")
-        return to_arrow(ticks).cast(kind)
-    if pa.types.is_decimal(kind):
-        return pa.array([Decimal(f"{amount:.{kind.scale}f}") for amount in amounts], kind)
-    if pa.types.is_integer(kind):
-        limits = np.iinfo(kind.to_pandas_dtype())
-        return to_arrow(np.rint(amounts).clip(limits.min, limits.max)).cast(kind, safe=False)
-    return values.cast(kind, safe=False)
 
 
 def _spells_back(values: Cells, text: Cells) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -168,12 +169,12 @@ def _cut(column: Column, n_rows: int) -> Column:
 def _distinct_names(grid: Grid) -> list[str]:
     given = [" ".join(unicodedata.normalize("NFC", name).split()) for name in grid.cells.column_names]
     given = [formulas.unguarded_name(name) for name in given]
-    taken, names, copies = set(given), {}, {}
+    taken, names, copies = set(given), {}, Counter[str]()
     for place, name in enumerate(given):
         unique = stem = name or f"x{place}"
         while unique in names or (unique != name and unique in taken):
-            copies[stem] = copies.get(stem, 1) + 1
-            unique = f"{stem}_{copies[stem]}"
+            copies[stem] += 1
+            unique = f"{stem}_{copies[stem] + 1}"
         names[unique] = name
     if renamed := [unique for unique, name in names.items() if name and unique != name]:
         grid.notes.append(f"Numbered the columns whose names repeat, as {renamed[0]!r}.")
@@ -254,7 +255,7 @@ def _text_of(cells: Cells, wanted: bool) -> Cells | None:
     """The cells as strings, unless they are of a type with a meaning of its own."""
     kind = cells.type
     measures = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
-    if not wanted and any(is_measure(kind) for is_measure in measures) and not pa.types.is_time(kind):
+    if not wanted and any(is_measure(kind) for is_measure in measures):
         return None
     try:
         return None if pa.types.is_dictionary(kind) else cells.cast(pa.string())
