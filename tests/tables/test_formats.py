@@ -133,6 +133,15 @@ def test_a_sheets_own_numbers_are_never_in_doubt(tmp_path):
     assert table.original.to_pydict() == columns
 
 
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("About").write_column("A1", ["Exported in May", "By the lab"])
+        sheet = book.add_worksheet("Data")
+        for place, (name, cells) in enumerate(VALUES.items()):
+            sheet.write_column(0, place, [name, *cells])
+    assert read_table(tmp_path / "book.xlsx").frame.to_pydict() == VALUES
+
+
 def test_json_lines(read):
     rows = [
         {"id": "007", "day": "2024-02-01", "size": 1.5, "ok": True},
@@ -141,6 +150,10 @@ def test_json_lines(read):
     table = read("\ufeff" + "\r\n\r\n".join(map(json.dumps, rows)))
     assert table.original.to_pylist() == [rows[0], rows[1] | {"ok": None}]
     assert table.frame["day"].to_pylist() == [datetime(2024, 2, 1), None]
+    assert read('# Export\n{"a": NaN, "b": "\\" NaN"}\n{"a": 1}').original.to_pydict() == {
+        "a": [None, 1],
+        "b": ['" NaN', None],
+    }
     for text, cause in [
         (json.dumps(rows), "JSON Lines"),
         ('{"a": 1}\n{"a": "x"}', "changed from number to string"),

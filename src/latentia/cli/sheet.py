@@ -3,9 +3,11 @@
 import re
 import warnings
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +53,7 @@ class Sheet:
             table, names, n_rows, cells = large, large.names, large.source.n_rows, None
         else:
             options = {name: getattr(arguments, name) for name in _READING_OPTIONS}
-            texts = _AnyCase(name for name in as_text if name)
+            texts = _AnyCase(_folded(name) for name in as_text if name)
             # A suspect cell is an error if its column is used, and is nothing if it is not.
             with warnings.catch_warnings(action="ignore", category=SuspectWarning):
                 table = read_table(
@@ -80,11 +82,8 @@ class Sheet:
 
     def column(self, typed: str) -> str:
         """The column that a user means, in any letter case."""
-        matches = (
-            [typed]
-            if typed in self.names
-            else [name for name in self.names if _folded(name) == _folded(typed)]
-        )
+        alike = self._by_folded_name.get(_folded(typed), [])
+        matches = [typed] if typed in alike else alike
         if len(matches) != 1:
             known = listing(self.names, 20)
             raise InputError(f"{self.path} has no column {typed!r}. Its columns are {known}")
@@ -101,6 +100,13 @@ class Sheet:
             return self.data(names, excused)
         self._checked(names, excused)
         return self.table.source.map(self.table.without_codes)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.names:
+            names[_folded(name)].append(name)
+        return names
 
     def _checked(self, names: Sequence[str], excused: Collection[str]) -> list[str]:
         if not names:
@@ -163,7 +169,7 @@ def beside(rows: pa.Table, results: Mapping[str, np.ndarray]) -> pa.Table:
 
 class _AnyCase(frozenset[str]):
     def __contains__(self, name: object) -> bool:
-        return _folded(str(name)) in map(_folded, self)
+        return super().__contains__(_folded(str(name)))
 
 
 def _folded(name: str) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
+from latentia.tables import json_lines
 from latentia.tables.arrays import to_arrow, without_views
 from latentia.tables.delimited import read_delimited
 from latentia.tables.encoding import decode
@@ -29,7 +30,6 @@ _SIGNATURES = {
     "spss": rb"\$FL[23]",
     "stata": rb"<stata_dta>|[h-s][\x01\x02]\x01",
 }
-_LONGEST_JSON_LINE = 2**26
 
 
 def read_grid(path: str, name: str, encoding: str | None, sheet: str | None, header: range | None) -> Grid:
@@ -86,24 +86,9 @@ def _read_text(stream: BinaryIO, name: str, encoding: str | None, header: range 
     check_size(stream.seek(0, os.SEEK_END), name)
     stream.seek(0)
     text = decode(stream.read(), name, encoding)
-    if re.match(r"\s*\[\s*[\[{]|\s*\{\s*[\r\n]", text[:1000]):
-        raise InputError(f"{name} is one JSON value. Save it as JSON Lines, with an object on each line")
-    if re.match(r'\s*\{\s*["}]', text[:1000]):
-        return Grid.stored(_read_json_lines(text.encode()), name)
+    if json_lines.is_json(text):
+        return Grid.stored(json_lines.read(text, name), name)
     return read_delimited(text, name, header)
-
-
-def _read_json_lines(data: bytes) -> pa.Table:
-    from pyarrow import json
-
-    def read(schema: pa.Schema | None) -> pa.Table:
-        blocks = json.ReadOptions(block_size=_LONGEST_JSON_LINE)
-        return json.read_json(pa.BufferReader(data), blocks, json.ParseOptions(explicit_schema=schema))
-
-    table = read(None)
-    # Arrow takes strings that look like dates for dates, which loses their spelling.
-    dated = [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]
-    return read(pa.schema(dated)).select(table.column_names) if dated else table
 
 
 def _read_parquet(source: Path | pa.Buffer, name: str) -> Grid:

@@ -67,6 +67,8 @@ class _Head:
     def __init__(self, raw: Sequence[Row]) -> None:
         self.rows = [[cell.strip() for cell in row] for row in raw]
         self.shapes = [{place: kind_of(cell) for place, cell in enumerate(row) if cell} for row in self.rows]
+        copies = Counter(map(tuple, self.rows))
+        self.n_copies = [copies[tuple(row)] for row in self.rows]
         filled = [shape for shape in self.shapes if len(shape) > 1] or [
             shape for shape in self.shapes if shape
         ]
@@ -179,7 +181,7 @@ class _Head:
             return below[cell] > 1
         if cell in below:
             # Ticks repeat their column's name, and so do files that were joined with their headers.
-            repeats = sum(own == self.rows[row] for own in self.rows[row + 1 :])
+            repeats = self.n_copies[row] - 1
             is_joined = len(self.used) > 1 and below[cell] == repeats and 10 * repeats < below.total()
             return None if len(below) == 1 or is_joined else True
         n_singles = sum(count == 1 for count in below.values())

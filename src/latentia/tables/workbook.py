@@ -19,6 +19,7 @@ from latentia.tables.arrays import from_strings, plain_value
 from latentia.tables.grid import Grid, check_size, check_width, count_index, split_head
 from latentia.tables.header import first_rows
 
+_COVER_ROWS = 5  # A sheet of one column that is no longer is a cover, if a table follows.
 Span = tuple[tuple[int, int], tuple[int, int]]
 
 
@@ -60,16 +61,22 @@ def _open_sheet(
     titles = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if title is not None and title not in book.sheet_names:
         raise InputError(f"{name} has no sheet {title!r}. Its sheets are {', '.join(book.sheet_names)}")
+    covers = []
     for own in titles if title is None else [title]:
         try:
             sheet = book.get_sheet_by_name(own, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
         except MergedCellsNotSupported:  # OpenDocument.
             sheet, merged = book.get_sheet_by_name(own, load_merged_cells=False), []
+        note = f"Read the sheet {own!r}, of {', '.join(titles)}. --sheet picks another."
+        opened = sheet, merged, [note] if title is None and len(titles) > 1 else []
+        if sheet.height > (1 if sheet.width > 1 else _COVER_ROWS):
+            return opened
         if sheet.height:
-            note = f"Read the sheet {own!r}, of {', '.join(titles)}. --sheet picks another."
-            return sheet, merged, [note] if title is None and len(titles) > 1 else []
-    raise InputError(f"{name} is empty")
+            covers.append(opened)
+    if not covers:
+        raise InputError(f"{name} is empty")
+    return covers[0]
 
 
 def _as_text(value: object) -> str:

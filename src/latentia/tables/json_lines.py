@@ -1,0 +1,41 @@
+"""JSON Lines: an object on each line."""
+
+import re
+
+import pyarrow as pa
+
+from latentia.core.errors import InputError
+
+_LONGEST_LINE = 2**26
+_REMARKS = r"(?:\s*(?:#|//|```).*\n)*+\s*"
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|\bNaN\b')
+
+
+def is_json(text: str) -> bool:
+    return bool(re.match(_REMARKS + r'(?:\[\s*[\[{]|\{\s*["}])', text[:10_000]))
+
+
+def read(text: str, name: str) -> pa.Table:
+    from pyarrow import json
+
+    text = re.sub(f"^{_REMARKS}", "", text, count=1).rstrip("` \r\n")
+    if re.match(r"\[|\{\s*[\r\n]", text):
+        raise InputError(f"{name} is one JSON value. Save it as JSON Lines, with an object on each line")
+    if "NaN" in text:  # Python writes a blank so, though it is not JSON.
+        text = _STRING_OR_NAN.sub(lambda found: found[1] or "null", text)
+    data = pa.py_buffer(text.encode())
+
+    def parsed(schema: pa.Schema | None) -> pa.Table:
+        options = json.ReadOptions(block_size=_LONGEST_LINE), json.ParseOptions(explicit_schema=schema)
+        try:
+            return json.read_json(pa.BufferReader(data), *options)
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{name} is not JSON Lines, with one object on each line and one type for each key "
+                f"({str(error).splitlines()[0][:200]})"
+            ) from None
+
+    table = parsed(None)
+    # Arrow takes strings that look like dates for dates, which loses their spelling.
+    dated = [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]
+    return parsed(pa.schema(dated)).select(table.column_names) if dated else table
