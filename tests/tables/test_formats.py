@@ -22,6 +22,7 @@ from latentia.tables import read_table
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
+        ("age,height\n30 150\n", "not separated as"),
         ("a,b\n1,2\n3,4,5\n", "line 3: 3 cells"),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote"),
         (",".join("a" * 20_001) + "\n", "limit is 20,000"),

@@ -99,6 +99,8 @@ ROWS = PEOPLE.to_csv(index=False, header=False)
         ("30 150\n41 172\n", {"x0": [30, 41], "x1": [150, 172]}),
         ("Survey\n\nage height\n30 150\n41 172\n", {"age": [30, 41], "height": [150, 172]}),
         ("name age\nAnn 30\nBo NA\nCy 7\n", {"name": ["Ann", "Bo", "Cy"], "age": [30, None, 7]}),
+        ("# Run 7\n# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
+        ("# Run 7\n1 2 9\n3 4 8\n", {"x0": [1, 3], "x1": [2, 4], "x2": [9, 8]}),
         ("  a     b \n  1.5  -2 \n 10    3e2\n", {"a": [1.5, 10], "b": [-2, 300]}),
         ("a b\n1,5 2,25\n3,5 4\n", {"a": [1.5, 3.5], "b": [2.25, 4]}),
         ('"a" "b c"\n"1" 5 "x, y"\n"2" 6 "z"\n', {"x0": [1, 2], "a": [5, 6], "b c": ["x, y", "z"]}),
@@ -188,6 +190,11 @@ def test_words_without_a_header_keep_their_first_row(read, columns):
     assert read(PEOPLE[columns].to_csv(index=False)).frame.column_names == columns
 
 
+def test_words_beside_a_name_are_faulty_data_and_no_header(read):
+    table = read("name,a,b\nAnn,absent,sick\nBo,3,4\nCy,4,5\nDi,1,2\n")
+    assert (len(table.frame), "--header" in table.problems["a"]) == (4, True)
+
+
 def test_ticks_that_repeat_their_columns_name_leave_it_a_header(read):
     assert read("Email,Phone\n" + "Email,\n,Phone\nEmail,Phone\n" * 5).frame.column_names == [
         "Email",
@@ -196,7 +203,12 @@ def test_ticks_that_repeat_their_columns_name_leave_it_a_header(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["male,place\n" + "male,Oslo\nfemale,Bergen\n" * 10, "5.1,oops,1.4\n" + "4.9,3.0,1.5\n" * 10]
+    "text",
+    [
+        "male,place\n" + "male,Oslo\nfemale,Bergen\n" * 10,
+        "5.1,oops,1.4\n" + "4.9,3.0,1.5\n" * 10,
+        "name,0.5,1.0,1.5\nAnn,5,6,1\nBo,3,4,2\n",
+    ],
 )
 def test_a_first_row_that_may_be_either_is_asked_about(read, text):
     with pytest.raises(InputError, match=r"line 1: .* --header 1 or --header none"):

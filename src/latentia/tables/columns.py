@@ -66,6 +66,8 @@ def read_text(text: Cells, decimal: str | None, order: str | None, plain: bool) 
     if text.null_count < len(text) and (moments := dates.parse_iso(text)) is not None:
         return Column(moments, holds_dates=True)
     spellings = _Spellings(text)
+    if spellings.filled.any() and not matches(spellings.text, r"(?s).*(?:\d|inf).*").any():
+        return spellings.as_words()  # The patterns below take longer to compile than a short column to read.
     column = (
         spellings.as_durations()
         or spellings.as_dates(order)

@@ -56,7 +56,8 @@ def with_slashes(text: Cells) -> Cells:
     pattern = (
         r"(?:(0[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])|(0?[1-9]|1[0-2])\.|(0[1-9]|1[0-2]))((?:19|20)\d\d)"
     )
-    if not all(matches(cells.drop_null(), pattern).all() for cells in (text[:20], text)):
+    first = (cell for cell in text[:20].to_pylist() if cell)
+    if not all(re.fullmatch(pattern, cell) for cell in first) or not matches(text.drop_null(), pattern).all():
         return text
     months = pc.unique(pc.replace_substring_regex(text.drop_null(), r"\..*|^\d+$", ""))
     if len(months) < _FEWEST_MONTHS and not matches(text, "0.*").any():

@@ -85,6 +85,13 @@ class _Cursor:
         self.start, self.line = stop, self.line + len(lines)
         return cells.rename_columns(names), numbers
 
+    def pass_comments(self) -> None:
+        """NumPy writes its header as comments. The last one names the columns, if it has a word for each."""
+        if found := re.match(r"((?:#.*\n)*)(# ?)(.*\n)(?!#)(.*)", self.text[:HEAD]):
+            has_names = len(found[3].split()) == len(found[4].split())
+            self.start = found.start(3 if has_names else 4)
+            self.line += self.text.count("\n", 0, self.start)
+
     def block_end(self) -> int:
         line = LINE.match(self.text, self.start + BLOCK, self.end)
         return line.end() if line else self.end
@@ -100,10 +107,10 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
     declared = re.match(r'"?sep=([\t -!#-~])"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
     start = declared.end() if declared else 0
     dialect = find_dialect(text[start:HEAD], declared[1] if declared else None)
-    if dialect.separator == " " and text.startswith("# "):  # NumPy marks its header so.
-        start = 2
     end = len(text) - len(text[-HEAD:]) + len(text[-HEAD:].rstrip("\r\n\x1a"))
     cursor = _Cursor(text, name, dialect, start, end)
+    if dialect.separator == " ":
+        cursor.pass_comments()
 
     head = first_rows(row for _, row in replace(cursor).rows(end, strict=False))
     lines = [line for line, _ in islice(replace(cursor).rows(end, strict=False), len(head))]
@@ -111,6 +118,8 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
     header, notes = split_head(head, lines, name, "line", header_lines)
     for _ in islice(cursor.rows(end, strict=False), header.start):
         pass
+    if len(header.names) > 1 and {len(row) for row in head[header.start :] if row} == {1}:
+        raise InputError(f"{name}, line {cursor.line}: the rows are not separated as the header's names are")
     if has_row_names:
         notes.append("Took the first cell of each row for its name, since the header has one name too few.")
     first_lines = text[cursor.start : cursor.start + HEAD]

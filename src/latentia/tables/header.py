@@ -42,6 +42,8 @@ def find_header(raw: Sequence[Row]) -> Header:
     if header := head.levels_above_an_index():
         return header
     main, start = head.fullest_row_of_names()
+    if main is None and head.may_be_labels(start):
+        return Header([start], start + 1, list(raw[start]), may_be_data=True)
     likeness = 0.0 if main is None else head.likeness_to_data(main)
     if main is None or likeness > 2 / 3:
         return given_header(raw, [], start if main is None else main)
@@ -154,6 +156,12 @@ class _Head:
         share = verdicts[True] / max(verdicts[True] + verdicts[False], 1)
         return min(share, 2 / 3) if "word" in self.kinds[row] else share
 
+    def may_be_labels(self, row: int) -> bool:
+        """Whether this row alone has a word and then evenly rising numbers, such as doses."""
+        words = [place for place, kind in self.shapes[row].items() if kind == "word"]
+        is_new = bool(words) and not any(self._belongs(row, place) for place in words)
+        return is_new and _rise_evenly(self.rows[row]) and not any(map(_rise_evenly, self.rows[row + 1 :]))
+
     def continues(self, main: int, row: int) -> bool:
         """Whether a row under the main row of names is more of the header: units, questions or choices."""
         cells, shape = self.rows[row], self.shapes[row]
@@ -169,7 +177,9 @@ class _Head:
         if not all(_may_be_name(cell, kind_of(cell)) for cell in over_numbers):
             return False
         is_needed = self._tells_apart(main, row) or any(cell.endswith("?") for cell in foreign)
-        return len(foreign) >= 3 - bool(over_numbers) - is_needed
+        # Beside a name, "absent" and "sick" may be faulty data. Phrases are questions.
+        is_sure = None not in verdicts.values() or all(" " in cell for cell in over_numbers)
+        return len(foreign) >= 3 - (bool(over_numbers) and is_sure) - is_needed
 
     def _belongs(self, row: int, place: int) -> bool | None:
         """Whether a cell is of a kind with those below it, or None if they cannot tell."""
@@ -220,9 +230,18 @@ def _rise(row: Row) -> bool:
     return _are_labels(row) or (len(values) == len(cells) and all(a < b for a, b in pairwise(values)))
 
 
+def _rise_evenly(row: Row) -> bool:
+    steps = np.diff(_plain_numbers(row))
+    return len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0])
+
+
+def _plain_numbers(row: Row) -> list[float]:
+    return [float(cell) for cell in row if re.fullmatch(r"[0-9]{1,20}(\.[0-9]+)?", cell)]
+
+
 def _are_labels(row: Row) -> bool:
     """Whether the row's numbers could name columns: 0, 1, 2; years; or a long rising series."""
-    values = [float(cell) for cell in row if re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell)]
+    values = _plain_numbers(row)
     if sum(bool(re.fullmatch(dates.DAY, cell, re.IGNORECASE)) for cell in row) > 1:
         return True
     if len(values) < 2 or any(left >= right for left, right in pairwise(values)):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,11 @@ import pyarrow.compute as pc
 from latentia.core import levels
 from latentia.core.errors import FitWarning, InputError
 from latentia.tables import numbers
-from latentia.tables.arrays import Cells, as_numpy, blank_out, from_strings, is_text, matches
+from latentia.tables.arrays import Cells, as_numpy, blank_out, from_strings, is_text, to_mask
 from latentia.tables.columns import Column, tidy
 
 # Among words, None is an answer like any other.
-_MARKER = numbers.BLANK.replace("none|", "") + "|-9+|999+"
+_MARKER = re.compile(numbers.BLANK.replace("none|", "") + "|-9+|999+", re.IGNORECASE)
 _WRITTEN_BY_PROGRAMS = {"#N/A", "<NA>", "\\N", "NaN", "NaT"}
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # Beside these, NA is North America.
 _ANSWERS = {"YES", "NO", "TRUE", "FALSE", "MALE", "FEMALE", "LOW", "HIGH"}
@@ -51,8 +50,7 @@ def without_codes(cells: Cells, codes: Collection[str]) -> Cells:
         return blank_out(cells, is_code(as_numpy(cells), codes))
     if not (is_text(cells) or pa.types.is_dictionary(cells.type)):
         return cells
-    words = tidy(cells.cast(pa.string()))
-    return blank_out(cells, matches(words, "|".join(rf"\Q{code}\E" for code in codes)))
+    return blank_out(cells, _is_among(tidy(cells.cast(pa.string())), codes))
 
 
 def is_code(values: np.ndarray, codes: Collection[str]) -> np.ndarray:
@@ -64,7 +62,7 @@ def is_code(values: np.ndarray, codes: Collection[str]) -> np.ndarray:
 
 def markers_among(words: Sequence[str]) -> list[str]:
     """NA and its like."""
-    return list(compress(words, matches(from_strings(words), _MARKER)))
+    return list(filter(_MARKER.fullmatch, words))
 
 
 def without_markers(cells: Cells, kept: Sequence[str]) -> Cells:
@@ -143,7 +141,7 @@ def _with_markers_settled(
         elif word.casefold() in blanks or (are_amounts and re.fullmatch(numbers.BLANK, word, re.IGNORECASE)):
             taken.append(word)
         elif not _is_like(word, others):
-            row = int(matches(column.values, rf"\Q{word}\E").argmax())
+            row = int(_is_among(column.values, [word]).argmax())
             return replace(
                 column, problem=(row, _question("it may also be a level", [word])), is_suspect=True
             )
@@ -151,6 +149,10 @@ def _with_markers_settled(
         return column
     note = f"Took {', '.join(map(repr, taken))} in column {{}} as blank."
     return replace(column, values=without_codes(column.values, taken), notes=(*column.notes, note))
+
+
+def _is_among(words: Cells, codes: Collection[str]) -> np.ndarray:
+    return to_mask(pc.is_in(pc.utf8_lower(words), pc.utf8_lower(from_strings(list(codes)))))
 
 
 def _is_like(marker: str, others: list[str]) -> bool:

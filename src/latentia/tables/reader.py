@@ -80,6 +80,13 @@ def read_table(
             row, reason = column.problem
             cell = str(cells[row]).strip()[:60]
             problems[title] = f"{name}, {grid.unit} {grid.lines[row]}, column {title!r}: {cell!r} {reason}"
+            if (
+                row == 0
+                and grid.original is None
+                and layout.kind_of(cell) == "word"
+                and not column.is_suspect
+            ):
+                problems[title] += f". If the {grid.unit} belongs to the header, say so with --header"
         if column.is_suspect:
             warnings.warn(problems[title], SuspectWarning, stacklevel=2)
         grid.notes += [note.replace("{}", repr(title), 1) for note in column.notes]

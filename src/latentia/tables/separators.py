@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 
 from latentia.tables import numbers
+from latentia.tables.grid import MAX_COLUMNS
 from latentia.tables.header import first_rows
 from latentia.tables.layout import Row, kind_of
 
@@ -60,6 +61,8 @@ def _is_spaced(lines: list[str]) -> bool:
         return False
     if all(re.search('(^| )"" | ""$', line) for line in bare) and all(line[0] == '"' for line in lines[:1]):
         return True  # As R quotes its names and words.
+    if width > MAX_COLUMNS:
+        return True  # To be refused.
     first = next(place for place, row in enumerate(rows) if len(row) == width)
     columns = list(zip(*(row for row in rows[first:] if len(row) == width), strict=True))
     is_named = "," not in "".join(rows[first]) and any(
