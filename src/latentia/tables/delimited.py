@@ -70,11 +70,11 @@ class _Cursor:
             )
         except pa.ArrowInvalid:
             return None
-        lines = data.splitlines()
-        filled = np.arange(len(lines))
-        if len(lines) != len(cells):
-            filled = np.flatnonzero(np.fromiter(map(len, lines), int, len(lines)))
-        is_open = lines[-1].count(b'"') % 2
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lengths = _line_lengths(data)
+        filled = np.flatnonzero(lengths) if len(names) > 1 else np.arange(len(lengths))
+        is_open = data.count(b'"', -lengths[-1] - data.endswith(b"\n")) % 2
         if (
             len(filled) != len(cells)
             or is_open
@@ -82,7 +82,7 @@ class _Cursor:
         ):
             return None
         numbers = self.line + filled
-        self.start, self.line = stop, self.line + len(lines)
+        self.start, self.line = stop, self.line + len(lengths)
         return cells.rename_columns(names), numbers
 
     def pass_comments(self) -> None:
@@ -146,6 +146,12 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
         plain=dialect.separator != ";",  # Semicolons are the separator where the comma is the decimal mark.
         na_is_blank=_quotes_words(head[header.start :], first_lines) and '"NA"' not in text,
     )
+
+
+def _line_lengths(data: bytes) -> np.ndarray:
+    """Of lines that end in a line feed."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return np.diff(ends if data.endswith(b"\n") else np.r_[ends, len(data)], prepend=-1) - 1
 
 
 def _with_row_names(head: list[Row], dialect: Dialect, has_quotes: bool) -> tuple[list[Row], bool]:

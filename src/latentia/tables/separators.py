@@ -24,9 +24,9 @@ class Dialect:
 
 def find_dialect(head: str, declared: str | None) -> Dialect:
     separator = declared or _find_separator([line[0] for line in islice(LINE.finditer(head), _LINES)])
-    return Dialect(
-        separator, separator == " " or bool(re.search(f'(?m)(?<!"){re.escape(separator)} +"[^"]', head))
-    )
+    # Spaces before an opening quote would be taken into the cell, with the quote.
+    has_padded_quote = ' "' in head and re.search(f'(?<!"){re.escape(separator)} +"[^"]', head)
+    return Dialect(separator, separator == " " or bool(has_padded_quote))
 
 
 def _find_separator(lines: list[str]) -> str:
