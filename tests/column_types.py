@@ -191,6 +191,7 @@ PANDAS = {
         "sparse words": then(in_pandas(word, object), lambda cells: cells.astype(pd.SparseDtype(object))),
         "bytes": in_pandas(encoded, object),
         "raw bytes": in_pandas(raw_bytes, object),
+        "surrogates": in_pandas(lambda number: word(number) + "\udce9", object),
         "uuid": in_pandas(key, object),
         "time": in_pandas(clock, object),
         "enum": in_pandas(Size, object),

@@ -165,7 +165,7 @@ def test_ordered_times_label_the_axis():
 
 def with_fill(column, value):
     """Column "c" with its last cell filled."""
-    fill = np.array([len(column) - 1]), np.array([value], object)
+    fill = np.array([len(column) - 1]), np.array([value], float if isinstance(value, float) else object)
     return cells_of(completed(Chunk.of(frame_with(column)), {0: fill}))
 
 
@@ -173,6 +173,7 @@ def with_fill(column, value):
     ("column", "value", "expected"),
     [
         (pd.Series([1, None], dtype="Int8"), 300.0, 127),
+        (pd.Series([1, None], dtype="Int64"), 1e30, 2**63 - 1024),
         (pd.Series([1, None], dtype="UInt8"), -3.0, 0),
         (pd.Series([2**62 + 1, None], dtype="Int64"), 2.6, 3),
         (pd.Series([1, None], dtype="float16"), 1e6, 65504),
@@ -182,6 +183,7 @@ def with_fill(column, value):
         (pd.Series([1, "many", None]), 1, 1),
         (pl.Series([1, None], dtype=pl.UInt8), 300.0, 255),
         (pl.Series([10**30, None], dtype=pl.Int128), 2.6, 3),
+        (pl.Series([None], dtype=pl.Int128), 2.6, 3),
         (pl.Series([True, None]), False, False),
         (pl.Series([1.0, float("nan")]), 2.5, 2.5),
         (pa.array([Decimal("1.50"), None], pa.decimal128(3, 2)), 12.0, Decimal("9.99")),

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Complex, Real
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +12,7 @@ from latentia.inputs.cells import Series, UnusableColumn
 from latentia.tables.arrays import Cells as Column
 from latentia.tables.arrays import as_numpy, encode
 
+POLARS_ONLY = ("Object", "Int128", "UInt128")  # Arrow has no such types.
 _NOT_CONVERTED = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -43,8 +43,11 @@ def from_objects(objects: np.ndarray | list[object], name: object) -> Column:
         raise UnusableColumn(name, "complex numbers")
     # Whole numbers beyond 64 bits stay text, which keeps identifiers apart.
     are_numbers = all(isinstance(cell, Real | Decimal) for cell in filled)
-    convert = float if are_numbers and not all(isinstance(cell, int) for cell in filled) else str
-    return pa.array([None if cell is None else convert(cell) for cell in cells])  # type: ignore[arg-type]
+    if are_numbers and not all(isinstance(cell, int) for cell in filled):
+        return pa.array(np.array(cells, float), from_pandas=True)
+    # A file name from another system may hold a lone surrogate, which UTF-8 cannot.
+    text = [None if cell is None else str(cell).encode(errors="backslashreplace") for cell in cells]
+    return pa.array(text, pa.string())
 
 
 def plain(column: Column) -> Column:
@@ -110,16 +113,18 @@ def joined(columns: list[Column], kind: pa.DataType) -> pa.ChunkedArray:
 
 
 def _from_polars(series: Series) -> Column:
-    polars, native = nw.get_native_namespace(series), series.to_native()
-    if native.dtype == polars.Object or str(native.dtype).endswith("Int128"):  # Arrow has no such types.
-        return from_objects(native.to_list(), series.name)
-    if native.dtype.is_nested():
+    native = series.to_native()
+    kind = native.dtype
+    if kind.is_nested():
         raise UnusableColumn(series.name, "lists or records")
-    if native.dtype == polars.Enum:
-        codes, levels = native.to_physical().cast(polars.Int32), native.dtype.categories
-        return pa.DictionaryArray.from_arrays(codes.to_arrow(), levels.to_arrow(), ordered=True)
-    if native.dtype == polars.Categorical:  # Its own dictionary is shared with other columns.
-        return native.cast(polars.String).to_arrow().dictionary_encode()
+    match type(kind).__name__:  # By name, since older releases lack some.
+        case name if name in POLARS_ONLY:
+            return from_objects(native.to_list(), series.name)
+        case "Enum":
+            codes = native.to_physical().to_arrow().cast(pa.int32())
+            return pa.DictionaryArray.from_arrays(codes, kind.categories.to_arrow(), ordered=True)
+        case "Categorical":  # Its own dictionary is shared with other columns.
+            return native.cast(str).to_arrow().dictionary_encode()
     return native.to_arrow()
 
 

@@ -35,10 +35,13 @@ class Words:
     ) -> "Words":
         """From each row's index among the values, or -1. Values that are blank or unused are dropped."""
         used = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
-        levels = {place: level for place in used.tolist() if (level := as_level(values[place])) is not None}
+        levels = [as_level(values[place]) for place in used.tolist()]
+        kept = used[[level is not None for level in levels]]
         renumbered = np.full(len(values) + 1, -1)
-        renumbered[list(levels)] = np.arange(len(levels))
-        return cls(renumbered[codes], list(levels.values()), declared, ordered, is_text)
+        renumbered[kept] = np.arange(len(kept))
+        return cls(
+            renumbered[codes], [level for level in levels if level is not None], declared, ordered, is_text
+        )
 
 
 Cells = np.ndarray | Words
@@ -57,12 +60,16 @@ class UnusableColumn(InputError):
 
 def as_level(value: object) -> Level | None:
     """Any value as a number or a word, or None if it is blank."""
+    if isinstance(value, str):
+        if not value.strip():
+            return None
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()  # Surrogates.
     if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    elif isinstance(value, Decimal):
+        return as_level(value.decode(errors="backslashreplace"))
+    if isinstance(value, Decimal):
         value = int(value) if value.is_finite() and value == int(value) else float(value)
     elif isinstance(value, np.bool_ | np.integer | np.floating):
         value = value.item()
     if isinstance(value, int | float):
         return value if value == value else None
-    return None if value is None or not str(value).strip() else str(value)
+    return None if value is None else as_level(str(value))

@@ -47,8 +47,6 @@ def _from_numpy(values: np.ndarray, name: object) -> Cells:
 
 def _from_arrow(column: Column, name: object) -> Cells:
     extension = arrow.extension_name(column.type)
-    if extension == "pandas.interval":
-        raise UnusableColumn(name, "intervals that are not categories")
     if extension == "pandas.period":  # Only pandas defines this type, so it is loaded.
         periods = column.type.to_pandas_dtype().__from_arrow__(column)
         return periods.asfreq("us", "start").asi8.view("datetime64[us]")
@@ -82,6 +80,8 @@ def _from_arrow(column: Column, name: object) -> Cells:
 
 
 def _refuse_compound(column: Column, name: object) -> None:
+    if arrow.extension_name(column.type) == "pandas.interval":
+        raise UnusableColumn(name, "intervals")
     kind = arrow.plain(column[:0]).type
     if pa.types.is_nested(kind):
         raise UnusableColumn(name, "lists or records")

@@ -60,15 +60,16 @@ def _in_pandas(native: Any, rows: np.ndarray, values: np.ndarray) -> Any:
 
 def _in_polars(series: Series, rows: np.ndarray, values: np.ndarray) -> Any:
     polars, native = nw.get_native_namespace(series), series.to_native()
-    if native.dtype == polars.Object:
-        objects = np.fromiter(native, object, len(native))
+    kind = native.dtype
+    if str(kind) not in arrow.POLARS_ONLY:
+        return polars.from_arrow(arrow.plain(_in_arrow(arrow.to_arrow(series), rows, values))).cast(kind)
+    objects = np.fromiter(native.to_list(), object, len(native))
+    if kind.is_integer():
+        least = 0 if kind.is_unsigned_integer() else -np.inf
+        objects[rows] = [max(_whole(value), least) for value in values.tolist()]
+    else:
         objects[rows] = _like_objects(objects, rows, values)
-        return polars.Series(objects.tolist(), dtype=polars.Object)
-    column = arrow.to_arrow(series)
-    if native.dtype.is_integer():  # Rounded here, since beyond 64 bits the column is text.
-        least = 0 if native.dtype.is_unsigned_integer() else -np.inf
-        values = np.array([max(_whole(value), least) for value in values.tolist()], object)
-    return polars.from_arrow(arrow.plain(_in_arrow(column, rows, values))).cast(native.dtype)
+    return polars.Series(objects.tolist(), dtype=kind)
 
 
 def _in_arrow(column: Column, rows: np.ndarray, values: np.ndarray) -> Column:
@@ -106,7 +107,8 @@ def _like_objects(objects: np.ndarray, rows: np.ndarray, values: np.ndarray) -> 
 def _as_found(cells: list[object], values: np.ndarray) -> np.ndarray:
     """A level is only a cell's name. Where a cell has that name, it stands for the level."""
     found = {str(as_level(cell)): cell for cell in set(cells)}
-    return np.fromiter((found.get(str(as_level(value)), value) for value in values), object, len(values))
+    meanings = {value: found.get(str(as_level(value)), value) for value in set(values)}
+    return np.fromiter((meanings[value] for value in values), object, len(values))
 
 
 def _codes_among(
@@ -129,7 +131,10 @@ def _typed(values: np.ndarray, kind: pa.DataType) -> pa.Array:
         return _typed(values.astype(float) * TICKS_PER_SECOND[kind.unit], pa.int64()).cast(kind)
     if pa.types.is_integer(kind):
         limits = np.iinfo(kind.to_pandas_dtype())
-        return pa.array([min(max(_whole(value), limits.min), limits.max) for value in values.tolist()], kind)
+        if values.dtype == object:  # Levels, which floats might not hold exactly.
+            return pa.array([_whole(value) for value in values], kind)
+        most = np.nextafter(float(limits.max), 0)  # As a float, the greatest 64-bit integer rounds up.
+        return pa.array(np.rint(values.astype(float).clip(limits.min, most)).astype(limits.dtype))
     if pa.types.is_decimal(kind):
         most = 10**kind.precision - 1
         units = [min(max(round(Decimal(value).scaleb(kind.scale)), -most), most) for value in values.tolist()]
