@@ -6,9 +6,9 @@ PYTHON_lowest ?= python3.11
 PYTHON_newest ?= python3.15
 INSTALLS ?= .installs
 # Every command, estimator and extra. `INSTALL_TESTS=tests` runs the rest too.
-INSTALL_TESTS ?= $(wildcard $(addprefix tests/, cli core inputs kernels tables vision test_command.py \
-	test_kernels.py test_manual.py test_model_files.py test_report.py test_scale.py test_tables.py \
-	test_text.py test_tracking.py)) -k "not vae_digits"
+INSTALL_TESTS ?= $(wildcard $(addprefix tests/, cli core inputs kernels tables vision test_bare_install.py \
+	test_command.py test_kernels.py test_manual.py test_model_files.py test_report.py test_scale.py \
+	test_tables.py test_text.py test_tracking.py)) -k "not vae_digits"
 RESOLUTION_lowest := lowest-direct
 RESOLUTION_newest := highest
 UV := $(INSTALLS)/uv/bin/uv

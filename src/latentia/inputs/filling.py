@@ -126,11 +126,11 @@ def _codes_among(
 def _typed(values: np.ndarray, kind: pa.DataType) -> pa.Array:
     """The nearest values that a plain Arrow type holds."""
     if pa.types.is_floating(kind):
-        return pa.array(_within_floats(values, kind.to_pandas_dtype()))
+        return pa.array(_within_floats(values, np.dtype(f"f{kind.byte_width}").type))
     if pa.types.is_duration(kind):
         return _typed(values.astype(float) * TICKS_PER_SECOND[kind.unit], pa.int64()).cast(kind)
     if pa.types.is_integer(kind):
-        limits = np.iinfo(kind.to_pandas_dtype())
+        limits = np.iinfo(str(kind))  # `to_pandas_dtype` may need pandas.
         if values.dtype == object:  # Levels, which floats might not hold exactly.
             return pa.array([_whole(value) for value in values], kind)
         most = np.nextafter(float(limits.max), 0)  # As a float, the greatest 64-bit integer rounds up.
