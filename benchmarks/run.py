@@ -10,7 +10,18 @@ import warnings
 
 from harness import HEADER
 
-MODULES = ["iterations", "sequences", "answers", "topics", "images", "video", "shapes", "tables", "files", "scale"]
+MODULES = [
+    "iterations",
+    "sequences",
+    "answers",
+    "topics",
+    "images",
+    "video",
+    "shapes",
+    "tables",
+    "files",
+    "scale",
+]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

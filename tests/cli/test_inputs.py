@@ -108,7 +108,7 @@ def test_unclear_dates_stop_only_a_command_that_orders_by_them(run, facts):
     assert "--dates dmy" in run("regimes", "t.csv", "--time", "day")[2]
 
 
-@pytest.mark.parametrize("form", ["%m.%Y", "%m/%Y", "%b-%y", "28/%m/%y", "enum", "float"])
+@pytest.mark.parametrize("form", ["%m.%Y", "%m/%Y", "%b-%y", "28/%m/%y", "%-m.%Y", "enum", "float"])
 def test_time_orders_the_rows(facts, form):
     frame = pd.DataFrame({"x": np.random.default_rng(0).normal(np.arange(96) // 12 % 2 * 4)})
     expected = latentia.HMM(2, random_state=0).fit(frame).log_likelihood_
@@ -133,3 +133,14 @@ def test_a_guessed_encoding_is_noted(facts):
     found = facts("cluster", "t.csv", "-k", 1)
     assert found["levels"]["city"] == ["Gdańsk", "Łódź"]
     assert "cp1250" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("form", "step"), [("%m.%y", "MS"), ("%-m%Y", "MS"), ("%d%m%y", "D"), ("%d.%m", "D")]
+)
+def test_numbers_that_may_be_dates_do_not_order_the_rows(run, form, step):
+    frame = FAITHFUL[:96].assign(t=pd.date_range("1995-01-01", periods=96, freq=step).strftime(form))
+    frame.to_csv("t.csv", index=False)
+    assert "look like dates" in run("regimes", "t.csv", "-k", 1, "--time", "t")[2]
+    frame.assign(t=np.random.default_rng(0).permutation(1100)[:96] / 100 + 1).to_csv("t.csv", index=False)
+    assert run("regimes", "t.csv", "-k", 1, "--time", "t")[0] == 0

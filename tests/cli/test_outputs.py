@@ -36,7 +36,7 @@ SPELLINGS = [
     ["+4930123", "+33123"],
     ["12345678901234567890", "1"],
     ["$1,200.50", "($3.00)", "-$4"],
-    ["-1,5", "2,25"],
+    ["-1,5", "1.002,25"],
     ["-5%", "12%"],
     ["12:05", "1:02"],
     ["01.2015", "02.2015"],
@@ -288,3 +288,42 @@ for name in sys.argv[2:]:
     lines = [f"error: {name}: File too large" if ending == "full disk" else "interrupted" for name in outputs]
     assert done.stderr.splitlines() == [f"latentia: {line}" for line in lines]
     assert (done.stdout.split(), os.listdir(tmp_path)) == (["1" if ending == "full disk" else "130"] * 3, [])
+
+
+@pytest.mark.parametrize("labels", [[0, 1], pd.MultiIndex.from_tuples([("a", "mean"), ("a", "sd")])])
+def test_pandas_reads_the_output_whatever_its_labels_were(run, labels):
+    frame = pd.read_csv(TABLES / "faithful.csv").set_axis(labels, axis=1)
+    frame.to_parquet("t.parquet")
+    assert run("cluster", "t.parquet", "-k", 2, "-o", "o.parquet")[0] == 0
+    assert np.array_equal(pd.read_parquet("o.parquet").iloc[:, :2], frame)
+
+
+def test_pandas_periods_and_intervals_come_back(run, facts):
+    frame = pd.read_csv(TABLES / "faithful.csv")[:24]
+    periods = {name: pd.period_range("2000-01", periods=24, freq=name) for name in "QMD"}
+    cut = pa.DictionaryArray.from_arrays([0, 1] * 12, [{"left": 0, "right": 1}, {"left": 1, "right": 2}])
+    stored = pa.table(frame.assign(**periods)).append_column("cut", cut)
+    with pa.ipc.new_file("t", stored.schema) as file:
+        file.write(stored)
+    assert list(facts("cluster", "t", "-k", 1, "-o", "o.csv")["columns"]) == list(frame)
+    assert [cells_of("o.csv")[name] for name in periods] == [
+        list(own.astype(str)) for own in periods.values()
+    ]
+
+
+def test_json_keeps_its_long_numbers_nested_dates_and_empty_records(run, tmp_path):
+    when = "2020-01-01T10:00:00+02:00"
+    lines = [
+        f'{{"x": {row**0.5}, "id": {10**19 + row}, "o": {{"when": "{when}"}}, "m": {{}}}}' for row in range(9)
+    ]
+    (tmp_path / "t").write_text("\n".join(lines))
+    assert run("cluster", "t", "-k", 1, "--columns", "x", "-o", "o.parquet")[0] == 0
+    assert [cells_of("o.parquet")[name][1] for name in ("id", "o", "m")] == [10**19 + 1, {"when": when}, "{}"]
+
+
+def test_typed_outputs_follow_the_files_decimal_mark(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x;n;price\n9,74;2.000;1,50\nNA;3.500;-999\n1,5;1.250;2,25\n")
+    assert run("cluster", "t.csv", "-k", 1, "--columns", "x", "-o", "o.parquet")[0] == 0
+    written = cells_of("o.parquet")
+    assert (written["x"], written["price"]) == ([9.74, None, 1.5], [1.5, -999, 2.25])
+    assert written["n"] == ["2.000", "3.500", "1.250"]

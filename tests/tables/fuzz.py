@@ -10,7 +10,6 @@ import warnings
 from pathlib import Path
 
 import atheris
-import pyarrow as pa
 
 with atheris.instrument_imports(include=["latentia"]):
     from latentia.core.errors import InputError
@@ -47,8 +46,7 @@ def check(data):
         expected = [[cell or "" for cell in guarded(cells).to_pylist()] for cells in table.original.columns]
         assert [list(cells) for cells in zip(*rows, strict=True)] == expected
     for suffix in (".parquet", ".xlsx"):
-        typed = [for_format(cells, suffix, table.is_untyped) for cells in table.original.columns]
-        assert pa.table(typed, names=table.values.column_names).shape == table.values.shape
+        assert for_format(table, suffix).shape == table.values.shape
 
 
 if __name__ == "__main__":

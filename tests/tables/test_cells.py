@@ -99,7 +99,7 @@ def test_a_stray_word_far_down_is_found(read):
         (["12:05", "3:10", "NA"], [725, 190, None]),
         (["59:30", "1:02:10"], [3570, 3730]),
         (["1:02.5", "-0:30"], [62.5, -30]),
-        (["0 days 00:12:05", "1 days 00:00:00"], [725, 86_400]),
+        (["0 days 00:12:05", "-1 days +23:00:00"], [725, -3600]),
     ],
 )
 def test_durations_are_numbers(column, cells, expected):
@@ -142,7 +142,6 @@ QUARTERS, DAYS = MONTHS[::3], pd.date_range("1999-12-01", "2000-02-20")
             (MONTHS, MONTHS.strftime(form))
             for form in ("%m.%Y", "%m/%Y", "%m%Y", "%b-%y", "%b %Y", "%YM%m", "%Y %b")
         ],
-        (MONTHS, [f"{day.month}.{day.year}" for day in MONTHS]),
         (MONTHS + pd.Timedelta(days=14), (MONTHS + pd.Timedelta(days=14)).strftime("%d/%m/%y")),
         *[
             (QUARTERS, [form.format(day.year, day.quarter) for day in QUARTERS])
@@ -150,7 +149,16 @@ QUARTERS, DAYS = MONTHS[::3], pd.date_range("1999-12-01", "2000-02-20")
         ],
         *[
             (DAYS, DAYS.strftime(form))
-            for form in ("%d%m%Y", "%d%b%Y", "%d-%b-%y", "%a, %d %b %Y", "%m/%d/%y", "%y-%m-%d", "%B %d, %Y")
+            for form in (
+                "%d%m%Y",
+                "%d%b%Y",
+                "%d%b%Y:00:00:00",
+                "%d-%b-%y",
+                "%a, %d %b %Y",
+                "%m/%d/%y",
+                "%y-%m-%d",
+                "%B %d, %Y",
+            )
         ],
         (DAYS[5::7], DAYS[5::7].strftime("%G-W%V")),
     ],
@@ -182,5 +190,10 @@ def test_the_year_may_be_said_to_come_first(column):
 
 
 def test_measurements_near_a_months_spelling_stay_numbers(column):
-    assert column(["1.2015", "1.1999", "2.2001"]).frame["x"].to_pylist() == [1.2015, 1.1999, 2.2001]
+    assert column(["1.1950", "2.2030", "3.2050", "4.1980"]).frame["x"].to_pylist() == [
+        1.195,
+        2.203,
+        3.205,
+        4.198,
+    ]
     assert column(["12000", "22000", "32000", "42000"]).frame["x"].to_pylist() == [12000, 22000, 32000, 42000]

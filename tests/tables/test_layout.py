@@ -205,7 +205,7 @@ def test_ticks_that_repeat_their_columns_name_leave_it_a_header(read):
 @pytest.mark.parametrize(
     "text",
     [
-        "male,place\n" + "male,Oslo\nfemale,Bergen\n" * 10,
+        "male,Place\n" + "male,Oslo\nfemale,Bergen\n" * 10,
         "5.1,oops,1.4\n" + "4.9,3.0,1.5\n" * 10,
         "name,0.5,1.0,1.5\nAnn,5,6,1\nBo,3,4,2\n",
     ],
@@ -265,3 +265,52 @@ def test_an_irregular_line_slows_only_its_own_block(read, monkeypatch):
     assert not slow_rows
     assert len(read(f"a,b\n{rows}  \n{rows}").frame) == 2000
     assert 0 < len(slow_rows) <= 102
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": " ", "index_label": False, "quoting": 2}])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PEOPLE[["sex", "town"]],
+        PEOPLE.height.rename(0).to_frame(),
+        PEOPLE[["age", "height"]].set_axis([1, 2], axis=1),
+    ],
+)
+def test_any_header_above_an_unnamed_index_is_one(read, frame, options):
+    frame = frame[1:].rename(columns=str)
+    found = read(frame.to_csv(**options)).frame
+    assert (found.drop_columns("x0").to_pydict(), index_names(found.schema)) == (
+        frame.to_dict("list"),
+        {"x0"},
+    )
+
+
+def test_a_column_may_be_named_as_one_of_its_levels(read):
+    rows = "".join(f"{kind},see you at {hour}\n" for hour, kind in enumerate(["ham", "spam"] * 10))
+    assert read("spam,text\n" + rows).frame.column_names == ["spam", "text"]
+
+
+def test_a_second_row_of_rare_levels_is_asked_about(read):
+    text = "country,job,plan\nPeru,chef,gold\n" + "US,nurse,free\nUK,clerk,pro\n" * 15
+    with pytest.raises(InputError, match=r"line 2: .* --header 1-2 or --header 1"):
+        read(text)
+    ids = ",".join(f'"{{""ImportId"":""QID{number}""}}"' for number in range(3))
+    assert len(read(text.replace("gold", f"gold\n{ids}")).frame) == 30
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,stars\nfine,2\ngood,4\nTotal waste of money,3\n",
+        "a,b\nND,ND\n1,2\n3,4\n",
+        "a,b\n-,-\n1,-\n-,4\n",
+    ],
+)
+def test_rows_that_only_resemble_totals_or_units_stay(read, text):
+    assert len(read(text).frame) == 3
+
+
+def test_a_word_and_a_number_may_be_one_cell(read):
+    assert read("room label\n" + "Room 1\nRoom 2\n" * 3).frame.column_names == ["room label"]
+    assert "sep=;" in read("net income\n30 150\n41 172\n").notes[0]
+    assert read("sep=;\nnet income\n30 150\n41 172\n").frame.to_pydict() == {"net income": [30150, 41172]}

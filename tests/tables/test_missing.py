@@ -17,6 +17,8 @@ SCALE = list(range(11)) * 3
         (SMALL, [-99.9, 999.9]),
         ([value * 1e4 for value in SMALL], [-99]),
         ([value - 5 for value in SMALL], [-9999]),
+        ([1, 2, 3, 4, 5], [-999, 999]),
+        ([1] * 5, [-99]),
         (SCALE, [77, 88, 99]),
         (SCALE, [-9, -9, -8, -8]),
         (list(range(18, 60)), [-1, -1]),

@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         pass
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    # Arrow raises the last for a type that it cannot convert or write.
+    except (ValueError, OSError, ImportError, MemoryError, NotImplementedError) as error:
         cause = (
             f"{error.filename}: {error.strerror}"
             if isinstance(error, OSError) and error.filename

@@ -18,7 +18,7 @@ from latentia.inputs.opening import Input
 from latentia.tables import Table, read_table, table_suffix
 from latentia.tables.arrays import to_arrow
 from latentia.tables.excel import check_room
-from latentia.tables.index import index_names
+from latentia.tables.index import index_names, with_word_labels
 from latentia.tables.missing import SuspectWarning
 from latentia.tables.output import for_format
 
@@ -120,21 +120,7 @@ class Sheet:
     def rows(self) -> pa.Table:
         """The input's own cells, as the output's format can hold them."""
         assert isinstance(self.table, Table)
-        original, suffix = self.table.original, table_suffix(self.output)
-        columns = [for_format(cells, suffix, self.table.is_untyped) for cells in original.columns]
-        if suffix != ".parquet":
-            return pa.table(
-                columns, names=original.column_names if any(original.column_names) else self.names
-            )
-        # Parquet needs distinct names, and keeps the marks of an index.
-        has_names = len(set(original.column_names) - {""}) == len(self.names)
-        fields = [
-            own.with_type(cells.type)
-            .with_name(own.name if has_names else read.name)
-            .with_metadata(own.metadata or read.metadata or {})
-            for own, read, cells in zip(original.schema, self.table.values.schema, columns, strict=True)
-        ]
-        return pa.table(columns, schema=pa.schema(fields, original.schema.metadata))
+        return for_format(self.table, table_suffix(self.output))
 
     def reword(self, message: str) -> str:
         """Rows counted from 0 become the file's own line numbers."""
@@ -164,7 +150,7 @@ def beside(rows: pa.Table, results: Mapping[str, np.ndarray]) -> pa.Table:
         while _folded(name) in taken:
             name += "_new"
         rows = rows.append_column(name, to_arrow(values))
-    return rows
+    return with_word_labels(rows)
 
 
 class _AnyCase(frozenset[str]):

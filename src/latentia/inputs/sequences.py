@@ -10,6 +10,7 @@ from latentia.core.errors import InputError
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
+from latentia.inputs.times import may_be_dates, month_numbers
 
 
 def open_sequences(
@@ -82,8 +83,6 @@ def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | 
 
 
 def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
-    from latentia.tables.dates import month_numbers
-
     place = chunk.place(name, f"for the {role}")
     cells = chunk.cells(place)
     if isinstance(cells, Words) and role == "time" and not cells.ordered:
@@ -92,8 +91,14 @@ def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
             raise InputError(
                 f"Column {chunk.title(place)!r} holds neither numbers nor dates, so it cannot order the rows"
             )
-    if role == "time" and not isinstance(cells, Words) and (months := month_numbers(cells)) is not None:
-        return months
+    if role == "time" and not isinstance(cells, Words):
+        if (months := month_numbers(cells)) is not None:
+            return months
+        if cells.dtype.kind != "M" and (cells[1:] < cells[:-1]).any() and may_be_dates(cells):
+            raise InputError(
+                f"Column {chunk.title(place)!r} holds numbers such as {cells[0]:.10g} that look like dates. "
+                "Write them as 2020-01-31, or sort the rows and leave out the time"
+            )
     blank = cells.codes < 0 if isinstance(cells, Words) else np.isnan(cells)
     if blank.any():
         raise InputError(f"{chunk.at(place, int(blank.argmax()))} is blank. Every row needs its {role}")

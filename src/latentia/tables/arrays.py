@@ -64,6 +64,17 @@ def as_numpy(cells: Cells) -> np.ndarray:
     return np.from_dlpack(whole) if len(whole) else np.empty(0)
 
 
+def decoded(cells: Cells) -> Cells:
+    """Without a dictionary. A cast would refuse one of records."""
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    parts = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    values = [part.dictionary_decode() for part in parts]
+    return (
+        pa.chunked_array(values, cells.type.value_type) if isinstance(cells, pa.ChunkedArray) else values[0]
+    )
+
+
 def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 

@@ -39,9 +39,8 @@ _FORMS = (
 DAY = _WEEKDAY + "(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(_FORMS)) + ")"
 _TIME = r"(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?(?:\d\d)?)?"
 _CLOCK = re.sub(r"\((?!\?)", "(?:", _TIME)
-DATE = rf"{DAY}(?:,?[ t]{_CLOCK})?|{_CLOCK}"
+DATE = rf"{DAY}(?:,?[ t:]{_CLOCK})?|{_CLOCK}"
 _FIRST_YEAR = 69  # Of the 1900s, as in POSIX.
-_FEWEST_MONTHS = 4  # Fewer could be tight clusters of measurements.
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -54,31 +53,21 @@ def parse_iso(text: Cells) -> Cells | None:
 def with_slashes(text: Cells) -> Cells:
     """Dates that would pass for numbers, as 01.2015 and 01022015 do, spelled so that they cannot."""
     pattern = (
-        r"(?:(0[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])|(0?[1-9]|1[0-2])\.|(0[1-9]|1[0-2]))((?:19|20)\d\d)"
+        r"(?:(0[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])|(0[1-9]|1[0-2])\.|(0[1-9]|1[0-2]))((?:19|20)\d\d)"
     )
     first = (cell for cell in text[:20].to_pylist() if cell)
     if not all(re.fullmatch(pattern, cell) for cell in first) or not matches(text.drop_null(), pattern).all():
         return text
-    months = pc.unique(pc.replace_substring_regex(text.drop_null(), r"\..*|^\d+$", ""))
-    if len(months) < _FEWEST_MONTHS and not matches(text, "0.*").any():
+    if not matches(text, "0.*").any():  # No number starts so.
         return text
     return pc.utf8_ltrim(pc.replace_substring_regex(text, f"^{pattern}$", r"\1/\2\3\4/\5"), "/")
-
-
-def month_numbers(values: np.ndarray) -> np.ndarray | None:
-    """Months counted from year 0, if these are what a spreadsheet makes of 01.2015, 02.2015 and so on."""
-    if values.dtype.kind != "f" or not ((values > 1) & (values < 13)).all():
-        return None
-    months, years = values // 1, values % 1 * 1e4
-    are_years = ((np.abs(years - years.round()) < 0.01) & (years > 1899.5) & (years < 2099.5)).all()
-    return 12 * years.round() + months if are_years and len(np.unique(months)) >= _FEWEST_MONTHS else None
 
 
 class Dates:
     """Cells split into their day and their time, since each has few distinct values."""
 
     def __init__(self, text: pa.Array) -> None:
-        split = pc.extract_regex(pc.utf8_lower(text), rf"^(?P<day>{DAY})?(?:^|$|,?[ t])(?P<time>{_CLOCK})?$")
+        split = pc.extract_regex(pc.utf8_lower(text), rf"^(?P<day>{DAY})?(?:^|$|,?[ t:])(?P<time>{_CLOCK})?$")
         days, self.day_codes = encode(pc.struct_field(split, "day"))
         times, time_codes = encode(pc.struct_field(split, "time"))
         self.days = [_parts(day) for day in days.to_pylist()]

@@ -114,12 +114,16 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
 
     head = first_rows(row for _, row in replace(cursor).rows(end, strict=False))
     lines = [line for line, _ in islice(replace(cursor).rows(end, strict=False), len(head))]
-    head, has_row_names = _with_row_names(head, dialect, '"' in text[:HEAD])
+    head, has_row_names = _with_row_names(head, dialect, text.startswith('"'))
     header, notes = split_head(head, lines, name, "line", header_lines)
     for _ in islice(cursor.rows(end, strict=False), header.start):
         pass
     if len(header.names) > 1 and {len(row) for row in head[header.start :] if row} == {1}:
         raise InputError(f"{name}, line {cursor.line}: the rows are not separated as the header's names are")
+    if dialect.separator == " " and len(header.names) == 2 and not text.startswith(('"', "#")):
+        notes.append(
+            "Split each line in two at its space. If it is one cell, add a first line sep=; to the file."
+        )
     if has_row_names:
         notes.append("Took the first cell of each row for its name, since the header has one name too few.")
     first_lines = text[cursor.start : cursor.start + HEAD]
@@ -154,14 +158,13 @@ def _line_lengths(data: bytes) -> np.ndarray:
     return np.diff(ends if data.endswith(b"\n") else np.r_[ends, len(data)], prepend=-1) - 1
 
 
-def _with_row_names(head: list[Row], dialect: Dialect, has_quotes: bool) -> tuple[list[Row], bool]:
+def _with_row_names(head: list[Row], dialect: Dialect, is_quoted: bool) -> tuple[list[Row], bool]:
     """R's write.table starts each row with its name, and leaves that column out of the header."""
     rows = list(filter(None, head[1:]))
     is_from_r = (
-        (has_quotes or dialect.separator in " \t")
-        and len(rows) > 1
+        len(rows) > 1
+        and (is_quoted or (dialect.separator in " \t" and all(kind_of(cell) == "word" for cell in head[0])))
         and all(len(row) == len(head[0]) + 1 for row in rows)
-        and all(kind_of(cell) == "word" for cell in head[0])
         and any(kind_of(cell) != "word" for row in rows for cell in row)
         and any(row[-1] for row in rows)
         and all(kind_of(row[0]) == "word" or row[0].isdecimal() for row in rows)

@@ -78,11 +78,12 @@ def split_head(
                 f"--header names {unit} {given[0]}, which is empty or not near the top of {name}"
             )
         header = given_header(head, rows, rows[-1] + 1 if rows else 0)
-    if header.may_be_data:
-        line = lines[header.rows[0]]
+    if header.doubtful is not None:
+        first, line = lines[header.rows[0]], lines[header.doubtful]
+        choices = f"{line} or --header none" if line <= first else f"{first}-{line} or --header {first}"
         raise InputError(
-            f"{name}, {unit} {line}: {_shown(head[header.rows[0]])} could be the header or a row of data. "
-            f"Say which with --header {line} or --header none"
+            f"{name}, {unit} {line}: {_shown(head[header.doubtful])} could be the header or a row of data. "
+            f"Say which with --header {choices}"
         )
     above = [row for row in range(header.start) if row not in header.rows and "".join(head[row]).strip()]
     notes = skipped([head[row] for row in above], [lines[row] for row in above], unit, "above the data")

@@ -13,7 +13,10 @@ from latentia.tables import dates
 from latentia.tables.layout import Row, holds_values, kind_of
 
 _MOST_ROWS = 5  # Of one header.
-_STRAY = re.compile("missing|unknown|error|invalid|pending|tbd|blank|empty|缺失|未知", re.IGNORECASE)
+_STRAY = re.compile(
+    "missing|unknown|error|invalid|pending|tbd|blank|empty|absent|refused|n\\.?d\\.?|bdl|<?lo[dq]|缺失|未知",
+    re.IGNORECASE,
+)
 _UNIT = re.compile(r"[(\[].*[)\]]")
 _FEW_SINGLES = 0.1  # The share of words seen once, below which a column's words are all known (Good-Turing).
 
@@ -24,7 +27,7 @@ class Header:
     start: int  # The first row of data.
     names: list[str]
     n_index: int = 0  # Leading columns that pandas marks as an index.
-    may_be_data: bool = False
+    doubtful: int | None = None  # A row above `start` that could as well be data.
 
 
 def first_rows(rows: Iterable[Row]) -> list[Row]:
@@ -41,21 +44,30 @@ def find_header(raw: Sequence[Row]) -> Header:
     head = _Head(raw)
     if header := head.levels_above_an_index():
         return header
+    if head.has_corner and _rise(head.rows[0]) and head.kinds[0] == {"value"}:  # pandas' numbered columns.
+        return Header([0], 1, list(raw[0]))
     main, start = head.fullest_row_of_names()
     if main is None and head.may_be_labels(start):
-        return Header([start], start + 1, list(raw[start]), may_be_data=True)
+        return Header([start], start + 1, list(raw[start]), doubtful=start)
     likeness = 0.0 if main is None else head.likeness_to_data(main)
     if main is None or likeness > 2 / 3:
         return given_header(raw, [], start if main is None else main)
-    while start < min(main + _MOST_ROWS, len(raw) - 1) and head.continues(main, start):
+    doubtful = main if likeness > 1 / 3 else None
+    start = next(
+        (row + 1 for row in range(start, min(start + 2, len(raw))) if _is_qualtrics(raw[row])), start
+    )
+    while (
+        start < min(main + _MOST_ROWS, len(raw) - 1) and (verdict := head.continues(main, start)) is not False
+    ):
+        doubtful = start if verdict is None and doubtful is None else doubtful
         start += 1
     # Other rows lend their words only if the main one leaves columns without a name of their own.
     above = takewhile(lambda row: any(head.rows[row][1:]), range(main - 1, max(main - _MOST_ROWS, -1), -1))
     block, width = [*sorted(above), *range(main, start)], max(map(len, raw[main:start]))
     joined = _joined([head.rows[row][:width] for row in block])
     if _count_distinct(joined) > _count_distinct(head.rows[main]):
-        return Header(block, start, joined, may_be_data=likeness > 1 / 3)
-    return Header([main], start, list(raw[main]), may_be_data=likeness > 1 / 3)
+        return Header(block, start, joined, doubtful=doubtful)
+    return Header([main], start, list(raw[main]), doubtful=doubtful)
 
 
 def given_header(raw: Sequence[Row], rows: list[int], start: int) -> Header:
@@ -78,6 +90,11 @@ class _Head:
         self.used: set[int] = set().union(*body)
         below = {place: [shape.get(place) for shape in body] for place in self.used}
         self.numeric = {place for place, kinds in below.items() if holds_values(kinds)}
+        # An index has no name, and a different label for every row.
+        labels = [row[0] for row in self.rows[1:] if any(row)]
+        self.has_corner = bool(labels) and self.rows[0][:1] == [""] and _count_distinct(labels) == len(labels)
+        if self.has_corner and self.numeric == {0}:
+            self.numeric = set()
         for place in self.numeric:
             if "date" not in below[place]:  # A date above plain numbers is their name.
                 for shape in self.shapes:
@@ -113,7 +130,7 @@ class _Head:
             is_level = (are_words and (is_named or has_corner)) or (
                 is_grouped and (are_years or (has_corner and are_whole))
             )
-            if is_level and (is_named or (is_grouped and not self.continues(0, end))):
+            if is_level and (is_named or (is_grouped and self.continues(0, end) is False)):
                 own = index_names if is_named else [""] * n_index
                 return Header(list(range(end + is_named)), end + is_named, own + names, n_index)
         return None
@@ -153,7 +170,9 @@ class _Head:
         verdicts = Counter(self._belongs(row, place) for place in self.shapes[row])
         if "value" in self.kinds[row] and _rise(self.rows[row]):
             return 0.0
-        share = verdicts[True] / max(verdicts[True] + verdicts[False], 1)
+        # A name above identifiers or sentences is surer than one above levels, which may be a rare level.
+        n_unlike = sum(self._is_unlike(row, place) for place in self.shapes[row].keys() - self.numeric)
+        share = verdicts[True] / max(verdicts[True] + verdicts[False] + 2 * n_unlike, 1)
         return min(share, 2 / 3) if "word" in self.kinds[row] else share
 
     def may_be_labels(self, row: int) -> bool:
@@ -162,10 +181,13 @@ class _Head:
         is_new = bool(words) and not any(self._belongs(row, place) for place in words)
         return is_new and _rise_evenly(self.rows[row]) and not any(map(_rise_evenly, self.rows[row + 1 :]))
 
-    def continues(self, main: int, row: int) -> bool:
-        """Whether a row under the main row of names is more of the header: units, questions or choices."""
+    def continues(self, main: int, row: int) -> bool | None:
+        """Whether a row under the main row of names is more of the header: units, questions or choices.
+
+        None if it could as well be a row of rare levels.
+        """
         cells, shape = self.rows[row], self.shapes[row]
-        if not shape:
+        if not set(cells) - {"", "-"}:
             return False
         verdicts = {place: self._belongs(row, place) for place in shape if not _UNIT.fullmatch(cells[place])}
         if any(verdicts.values()) or any(_STRAY.fullmatch(cell) or cell.startswith("#") for cell in cells):
@@ -179,7 +201,9 @@ class _Head:
         is_needed = self._tells_apart(main, row) or any(cell.endswith("?") for cell in foreign)
         # Beside a name, "absent" and "sick" may be faulty data. Phrases are questions.
         is_sure = None not in verdicts.values() or all(" " in cell for cell in over_numbers)
-        return len(foreign) >= 3 - (bool(over_numbers) and is_sure) - is_needed
+        if len(foreign) < 3 - (bool(over_numbers) and is_sure) - is_needed:
+            return False
+        return True if over_numbers or is_needed else None
 
     def _belongs(self, row: int, place: int) -> bool | None:
         """Whether a cell is of a kind with those below it, or None if they cannot tell."""
@@ -197,6 +221,11 @@ class _Head:
         n_singles = sum(count == 1 for count in below.values())
         return False if n_singles + 1 <= _FEW_SINGLES * below.total() else None
 
+    def _is_unlike(self, row: int, place: int) -> bool:
+        """Whether no cell below has the form of this one."""
+        forms = {_form(own[place]) for own in self.rows[row + 1 :] if place < len(own) and own[place]}
+        return bool(forms) and _form(self.rows[row][place]) not in forms
+
     def _tells_apart(self, upper: int, lower: int) -> bool:
         """Whether the two rows together name each column once, and the upper alone does not."""
         joined = [name for name in _joined([self.rows[upper], self.rows[lower]]) if name]
@@ -212,6 +241,15 @@ def _joined(rows: Sequence[Row]) -> list[str]:
         groups = groups[:top] + cells[top:] if top is not None else cells
         names.append(" ".join(dict.fromkeys(filter(None, groups))))
     return names
+
+
+def _form(cell: str) -> tuple[bool, bool, bool]:
+    return cell[0].isupper(), " " in cell, any(map(str.isdigit, cell))
+
+
+def _is_qualtrics(row: Row) -> bool:
+    """Whether this is the last row of its header."""
+    return bool(row) and all(cell.startswith("{") and "ImportId" in cell for cell in row)
 
 
 def _count_distinct(names: Row) -> int:

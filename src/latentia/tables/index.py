@@ -32,6 +32,16 @@ def marked(table: pa.Table, is_index: list[bool]) -> pa.Table:
     return pa.table(table.columns, schema=pa.schema(fields))
 
 
+def with_word_labels(table: pa.Table) -> pa.Table:
+    """For a table with new columns, whose names pandas would take for numbers or tuples like the rest."""
+    about = table.schema.pandas_metadata
+    if not about:
+        return table
+    return table.replace_schema_metadata(
+        table.schema.metadata | {b"pandas": json.dumps(about | {"column_indexes": []})}
+    )
+
+
 def range_index(schema: pa.Schema, n_rows: int) -> tuple[str | None, range] | None:
     """The name and the values of an evenly spaced index, which pandas keeps in the metadata alone."""
     match (schema.pandas_metadata or {}).get("index_columns"):

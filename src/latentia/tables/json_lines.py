@@ -1,8 +1,10 @@
 """JSON Lines: an object on each line."""
 
 import re
+from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from latentia.core.errors import InputError
 
@@ -36,6 +38,20 @@ def read(text: str, name: str) -> pa.Table:
             ) from None
 
     table = parsed(None)
-    # Arrow takes strings that look like dates for dates, which loses their spelling.
-    dated = [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]
-    return parsed(pa.schema(dated)).select(table.column_names) if dated else table
+    exact = pa.schema(field.with_type(_without_dates(field.type)) for field in table.schema)
+    table = table if exact == table.schema else parsed(exact)
+    for field, cells in zip(table.schema, table.columns, strict=True):
+        if field.type == pa.float64() and (pc.max(pc.abs(cells)).as_py() or 0) >= 2**53:
+            with suppress(InputError):  # Whole numbers past 64 bits, unless some have fractions.
+                whole = parsed(pa.schema([(field.name, pa.decimal128(38))]))[field.name]
+                table = table.set_column(table.schema.get_field_index(field.name), field.name, whole)
+    return table
+
+
+def _without_dates(kind: pa.DataType) -> pa.DataType:
+    """Arrow takes strings that look like dates for dates, which loses their spelling."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_dates(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_dates(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind

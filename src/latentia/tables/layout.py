@@ -75,7 +75,9 @@ def count_totals(frame: pa.Table, tail: Sequence[Row]) -> int:
     if count:
         sums = any(_states(pc.sum, cells, count, 0.005) for cells in numeric)
         means = sum(_states(pc.mean, cells, count, 0.02) for cells in numeric)
-        return count if sums or 2 * means > len(numeric) else 0
+        # A label of more words, such as Total Energies, must add up.
+        is_bare = all(" " not in label for label in labels[-count:] if label)
+        return count if sums or (is_bare and 2 * means > len(numeric)) else 0
     # With no label, every cell must be a sum, of enough different values to rule out chance.
     bare = len(frame) > 8 and len(numeric) == sum(map(bool, tail[-1])) > 0
     return int(bare and all(_states(pc.sum, cells, 1, 1e-9) and len(cells.unique()) > 4 for cells in numeric))

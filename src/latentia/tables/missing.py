@@ -103,15 +103,16 @@ def suspect_number(cells: Cells, accepted: Collection[str]) -> tuple[int, str] |
     low = _count_codes(distinct[distinct < 0])
     high = _count_codes(distinct[distinct > 0][::-1])
     rest = distinct[low : len(distinct) - high]
-    if len(rest) < 2 or distinct[0] == -distinct[-1]:  # A scale such as -3 to 3 may skip 0.
+    is_scale = distinct[0] == -distinct[-1] > -10 if len(rest) else False  # -3 to 3 may skip 0.
+    if not len(rest) or is_scale:
         return None
     span, found = rest[-1] - rest[0], []
     for code, count in zip(distinct[:low], counts, strict=False):
         is_alone = count > 1 and len(rest) > 2 and rest[0] - distinct[low - 1] >= 2 * np.median(np.diff(rest))
-        if (rest[0] >= 0 and (code <= -77 or is_alone)) or (code <= -77 and rest[0] - code > 2 * span):
+        if (rest[0] >= 0 and (code <= -77 or is_alone)) or (code <= -77 and rest[0] - code > 2 * span > 0):
             found.append(code)
     are_prices = 2 * sum(_spelled(value).endswith("9") for value in rest[-10:]) > len(rest[-10:])
-    if not are_prices:
+    if span and not are_prices:
         found += [code for code in distinct[len(distinct) - high :] if code - rest[-1] > 2 * span]
     found = [code for code in found if not is_code(np.array(code), accepted)]
     if not found:

@@ -5,16 +5,19 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables import durations, numbers
+from latentia.tables import durations, numbers, periods
 from latentia.tables.arrays import (
     Cells,
     blank_out,
+    decoded,
     from_values,
+    is_text,
     matches,
     to_arrow,
     to_mask,
     try_cast,
 )
+from latentia.tables.reader import Table
 
 _TYPES = (pa.int64(), pa.float64(), pa.date32(), pa.timestamp("s"))
 
@@ -33,25 +36,61 @@ def lossless_type(text: Cells) -> Cells:
     return text
 
 
-def for_format(cells: Cells, suffix: str, is_untyped: bool) -> Cells:
-    """A column of the input for a file of this suffix. A text file's columns are untyped."""
-    if suffix == ".xlsx":
-        values = lossless_type(cells) if is_untyped else cells
-        if is_untyped and values.null_count > cells.null_count:  # A sheet can keep NA among numbers.
+def for_format(table: Table, suffix: str) -> pa.Table:
+    """The input's own names and cells, as a file of this suffix can hold them."""
+    original, names = table.original, table.values.column_names
+    columns = [_column_for(table, place, suffix) for place in range(len(names))]
+    if suffix != ".parquet":
+        return pa.table(columns, names=original.column_names if any(original.column_names) else names)
+    # Parquet needs distinct names, and keeps the marks of an index.
+    if len(set(original.column_names) - {""}) == len(names):
+        names = original.column_names
+    fields = [
+        pa.field(name, cells.type, metadata=own.metadata or read.metadata)
+        for name, cells, own, read in zip(names, columns, original.schema, table.values.schema, strict=True)
+    ]
+    return pa.table(columns, schema=pa.schema(fields, original.schema.metadata))
+
+
+def _column_for(table: Table, place: int, suffix: str) -> Cells:
+    cells, read = table.original[place], table.values[place]
+    if suffix != ".parquet":
+        cells = periods.spelled(table.original.field(place), cells)
+    if suffix not in (".parquet", ".xlsx"):
+        return as_text(cells) if pa.types.is_union(cells.type) else cells
+    if table.is_untyped:
+        values = _typed(cells, read, table.is_plain)
+        if suffix == ".xlsx" and values.null_count > cells.null_count:  # A sheet can keep NA among numbers.
             pairs = zip(values.to_pylist(), cells.to_pylist(), strict=True)
             return from_values([cell if value is None else value for value, cell in pairs])
         return values
-    if pa.types.is_union(cells.type):
-        words = (value.strip() for value in cells.to_pylist() if isinstance(value, str))
-        is_untyped, cells = bool(matches(pa.array(words, pa.string()), numbers.BLANK).all()), as_text(cells)
-    return lossless_type(cells) if suffix == ".parquet" and is_untyped else cells
+    if suffix == ".parquet" and pa.types.is_union(cells.type):
+        # A word that stands for a blank is null, as NA is.
+        pairs = zip(cells.to_pylist(), read.is_null().to_pylist(), strict=True)
+        values = from_values(
+            [None if is_blank and isinstance(cell, str) else cell for cell, is_blank in pairs]
+        )
+        return as_text(cells) if pa.types.is_union(values.type) else values
+    return as_text(cells) if "struct<>" in str(cells.type) else cells  # Parquet has no empty records.
+
+
+def _typed(text: Cells, read: Cells, is_plain: bool) -> Cells:
+    """`lossless_type`, with the decimal mark that the column was `read` by."""
+    is_numeric = read.type in (pa.int64(), pa.float64())
+    values = lossless_type(text)
+    if is_numeric and not is_plain and is_text(values):
+        values = lossless_type(pc.replace_substring(text, ",", "."))
+    if values.type == pa.float64() and is_numeric:
+        is_as_read = not to_mask(pc.not_equal(values, read.cast(pa.float64(), safe=False))).any()
+        return values if is_as_read else text
+    return text if is_text(values) or (values.type == pa.float64() and not is_plain) else values
 
 
 def as_text(cells: Cells) -> Cells:
     """A column of any type, as a text file holds it."""
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return as_text(cells.cast(kind.value_type))
+        return as_text(decoded(cells))
     if pa.types.is_duration(kind):
         return durations.spell(pc.divide(cells, pa.scalar(1, pa.duration("s"))))
     if pa.types.is_floating(kind):
@@ -89,5 +128,5 @@ def _spells_back(values: Cells, text: Cells) -> bool:
     decimals = len(others[0].as_py().partition(".")[2])
     return bool(
         is_printed.all()
-        or (0 < decimals < 20 and matches(text.drop_null(), rf"{whole}\.\d{{{decimals}}}|nan").all())
+        or (0 < decimals < 20 and matches(text.drop_null(), rf"{whole}(?:\.\d{{{decimals}}})?|nan").all())
     )

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
-from latentia.tables import dates, formulas, index, layout, missing, numbers
-from latentia.tables.arrays import Cells, from_strings, from_values, is_text
+from latentia.tables import dates, formulas, index, layout, missing, numbers, periods
+from latentia.tables.arrays import Cells, decoded, from_strings, from_values, is_text
 from latentia.tables.columns import Column, read_stored, read_text, tidy
 from latentia.tables.formats import read_grid
 from latentia.tables.grid import Grid, skipped
@@ -29,6 +29,7 @@ class Table:
     values: pa.Table  # Numbers, timestamps and trimmed words, under distinct names. Blanks are null.
     original: pa.Table  # The names and the cells as the file holds them.
     is_untyped: bool  # Whether `original` is the text of a text file.
+    is_plain: bool  # Whether 1.234 is a fraction there, unless a column shows otherwise.
     lines: np.ndarray  # Each row's number in the file.
     unit: str  # What those count: "line" or "row".
     notes: tuple[str, ...]  # What was skipped or assumed.
@@ -96,6 +97,7 @@ def read_table(
         index.marked(pa.table([column.values for column in columns], names=names), is_index),
         _original(grid),
         grid.is_untyped,
+        grid.plain,
         grid.lines,
         grid.unit,
         tuple(grid.notes),
@@ -199,9 +201,10 @@ def _read_columns(
     """Type each column. One that reads in two ways follows the others, if they agree."""
 
     def read(place: int, plain: bool) -> Column:
-        cells, codes, textual = grid.cells[place], blank.of(names[place]), names[place] in text_columns
+        cells = periods.spelled(grid.cells.field(place), grid.cells[place])
+        codes, textual = blank.of(names[place]), names[place] in text_columns
         if pa.types.is_dictionary(cells.type) and (textual or not _is_scale(cells.type)):
-            cells = cells.cast(cells.type.value_type)
+            cells = decoded(cells)
         if (text := _text_of(cells, textual)) is None:
             column = read_stored(cells)
         else:

@@ -69,6 +69,13 @@ def _is_spaced(lines: list[str]) -> bool:
         kind_of(column[0]) == "word" and (_holds_numbers(column[1:]) or _are_levels(column))
         for column in columns
     )
+    if (
+        width == 2
+        and len(columns[0]) > 3
+        and len(set(columns[0][1:])) == 1
+        and not _holds_numbers(columns[0])
+    ):
+        return False  # Room 1, Room 2.
     if is_named:
         return any(_holds_numbers(column[1:]) for column in columns) or all(map(_are_levels, columns))
     if sum(map(_holds_numbers, columns)) < (2 if "," in unquoted else 1):

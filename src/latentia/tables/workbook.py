@@ -1,7 +1,6 @@
 """Excel and OpenDocument sheets."""
 
 import zipfile
-from datetime import timedelta
 from typing import BinaryIO
 
 import numpy as np
@@ -81,6 +80,4 @@ def _open_sheet(
 
 def _as_text(value: object) -> str:
     """A sheet mixes numbers with numbers typed as text, so all are read as if from a CSV file."""
-    if isinstance(value, timedelta):
-        return str(value) if value >= timedelta() else f"-{-value}"
     return "" if value is None else str(value)
