@@ -6,14 +6,15 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from latentia.core.errors import InputError
+from latentia.core.threads import map_threads
 from latentia.tables import dates, formulas, index, layout, missing, numbers, periods
 from latentia.tables.arrays import Cells, decoded, from_strings, from_values, is_text
 from latentia.tables.columns import Column, read_stored, read_text, tidy
@@ -217,8 +218,7 @@ def _read_columns(
         return replace(column, values=missing.without_codes(column.values, codes))
 
     def read_all(plain: bool) -> list[Column]:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list(pool.map(read, range(len(names)), [plain] * len(names)))
+        return list(map_threads(partial(read, plain=plain), range(len(names))))
 
     columns = read_all(plain=decimal == "." or (grid.plain and not decimal))
     proven = {column.convention for column in columns}
