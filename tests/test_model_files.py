@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 from released_models import FOLDER, MODELS, answer
+from released_options import CASES, answers
 from support import blobs
 
 import latentia
@@ -42,8 +43,25 @@ def test_a_released_file_gives_its_old_answers(path):
     )
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/options/*.latentia")), ids=lambda path: f"{path.parts[-3]}-{path.stem}"
+)
+def test_a_released_file_of_any_option_opens_whole(path):
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    found = answers(latentia.load(path), CASES[path.stem][1])
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        if np.asarray(value).dtype.kind == "f":
+            np.testing.assert_allclose(found[name], value, rtol=1e-6, atol=1e-9, err_msg=name)
+        else:
+            assert found[name] == value, name
+
+
 def test_the_current_format_has_its_released_files():
-    assert {path.stem for path in (FOLDER / f"v{storage.FORMAT_VERSION}").glob("*.latentia")} == set(MODELS)
+    folder = FOLDER / f"v{storage.FORMAT_VERSION}"
+    assert {path.stem for path in folder.glob("*.latentia")} == set(MODELS)
+    assert {path.stem for path in folder.glob("options/*.latentia")} == set(CASES)
 
 
 def test_every_attribute_comes_back(saved):
