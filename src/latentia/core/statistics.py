@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from latentia.core.errors import InputError
 from latentia.core.storage import stored
-from latentia.core.trees import map_children
+from latentia.core.trees import leaves, map_children
 
 Statistics = TypeVar("Statistics")
 TINY = 1e-300
@@ -76,6 +77,13 @@ def merge(first: Statistics, second: Statistics) -> Statistics:
     if hasattr(first, "merge"):
         return first.merge(second)
     return map_children(merge, first, second)
+
+
+def check_mergeable(kept: Statistics, fresh: Statistics) -> None:
+    """Refuse statistics that were kept for online EM, perhaps in a file, and do not match a new batch's."""
+    same_shapes = list(map(np.shape, leaves(kept))) == list(map(np.shape, leaves(fresh)))
+    if not same_shapes or not all(np.isfinite(leaf).all() for leaf in leaves(kept)):
+        raise InputError("The statistics kept for partial_fit do not fit the parameters. Call fit instead")
 
 
 def scale(statistics: Any, factor: float) -> Any:

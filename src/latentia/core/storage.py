@@ -25,7 +25,11 @@ Class = TypeVar("Class", bound=type)
 
 
 def stored(cls: Class) -> Class:
-    """Let a class's instances into model files. Its name and attributes become part of the format."""
+    """Let a class's instances into model files. Its name and attributes become part of the format.
+
+    Its `_check_state` method, if it has one, runs before an instance is written and after it is read.
+    Attributes named in its `_unsaved` are left out.
+    """
     _CLASSES[_name_of(cls)] = cls
     return cls
 
@@ -118,11 +122,18 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
             f"Cannot save a {type(value).__name__}: a model file holds data and no code. "
             "Mark a class of your own with @latentia.families.stored"
         )
+    _check_state(value)
     if dataclasses.is_dataclass(value):
         state: Any = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         state = value.__getstate__() or {}
-    return {"class": name, "state": {key: _encode(item, arrays) for key, item in state.items()}}
+    saved = {key: item for key, item in state.items() if key not in getattr(value, "_unsaved", ())}
+    return {"class": name, "state": {key: _encode(item, arrays) for key, item in saved.items()}}
+
+
+def _check_state(instance: object) -> None:
+    if hasattr(instance, "_check_state"):
+        instance._check_state()
 
 
 @dataclasses.dataclass
@@ -160,6 +171,7 @@ class _Decoder:
             case {"class": name, "state": state}:
                 instance: Any = object.__new__(self._class(name))
                 vars(instance).update({key: self.decode(item) for key, item in state.items()})
+                _check_state(instance)
                 return instance
         raise ValueError("an entry is of no known kind")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
@@ -21,7 +22,7 @@ from latentia.fitting.preparation import Prepared
 from latentia.models.emissions import Emissions
 from latentia.models.mixture import MixtureParameters
 from latentia.models.variational import VariationalMixture, predictive
-from latentia.models.weights import DirichletPosterior, StickBreaking
+from latentia.models.weights import DirichletPosterior, Proportions, StickBreaking
 
 _NARROWEST = 1e-7
 _WEIGHTINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": DirichletPosterior}
@@ -100,11 +101,9 @@ class BayesianGaussianMixture(GaussianEstimator):
                 scatter = _well_conditioned(scatter, prepared.survey.n_distinct)
             scatter = np.full(size, scatter.mean()) if self.covariance_type == "spherical" else scatter
         else:
-            given = np.asarray(self.covariance_prior, float)
-            scatter = shapes.own(given[None] if family.structure.is_diagonal else given, "covariance_prior")[
-                0
-            ]
-            family.check_covariances(scatter[None, None])
+            given = as_numbers(self.covariance_prior, "covariance_prior")
+            given = given[None] if family.structure.is_diagonal else given
+            scatter = shapes.own_covariances(given, "covariance_prior")[0]
         freedom = (
             size
             if self.degrees_of_freedom_prior is None
@@ -115,7 +114,7 @@ class BayesianGaussianMixture(GaussianEstimator):
         mean = (
             family.centre
             if self.mean_prior is None
-            else shapes.own_means(np.asarray(self.mean_prior)[None], "mean_prior")[0]
+            else shapes.own_means(as_numbers(self.mean_prior, "mean_prior")[None], "mean_prior")[0]
         )
         precision = (
             1.0
@@ -155,7 +154,7 @@ class BayesianGaussianMixture(GaussianEstimator):
     def _publish(self, parameters: MixtureParameters) -> None:
         super()._publish(parameters)
         weighting, prior = self._model.weighting, self._family().prior
-        posterior = parameters.weights[0]
+        posterior, shapes = parameters.weights[0], self._shapes(self.n_components_)
         self.weights_ = weighting.proportions(posterior)
         self.weight_concentration_ = tuple(posterior.T.copy()) if posterior.ndim == 2 else posterior.copy()
         self.weight_concentration_prior_, self.mean_precision_prior_ = (
@@ -163,21 +162,28 @@ class BayesianGaussianMixture(GaussianEstimator):
             prior.mean_precision,
         )
         self.mean_prior_, self.degrees_of_freedom_prior_ = (
-            self._shapes().public_means(prior.mean),
+            shapes.public_means(prior.mean),
             prior.count,
         )
         self.covariance_prior_ = replace(
-            self._shapes(), covariance_type=self.covariance_type_.replace("tied", "full")
+            shapes, covariance_type=self.covariance_type_.replace("tied", "full")
         ).public(prior.scatter[None])["covariances_"][0]
         if self.covariance_type_ == "tied":
             self.degrees_of_freedom_: Any = float(self.degrees_of_freedom_[0])
 
-    def _named(self) -> dict[str, np.ndarray]:
-        freedom = np.broadcast_to(self.degrees_of_freedom_, self.n_components_)
-        return super()._named() | {
-            "weights": np.asarray(self.weight_concentration_).T,
-            "degrees_of_freedom": freedom,
-        }
+    def _editable(self) -> list[str]:
+        return [*super()._editable(), "weight_concentration_"]
+
+    def _attribute_of(self, parameter: str) -> str:
+        return "weight_concentration_" if parameter == "weights" else super()._attribute_of(parameter)
+
+    def _named(self, n_components: int) -> dict[str, np.ndarray]:
+        """As in scikit-learn, the posterior's concentrations count, and `weights_` only describes them."""
+        named = super()._named(n_components)
+        Proportions().domain(n_components).check(named["weights"], "weights_")
+        if named["degrees_of_freedom"].ndim == 0:
+            named["degrees_of_freedom"] = np.full(n_components, named["degrees_of_freedom"])
+        return named | {"weights": self._array("weight_concentration_").T}
 
     def _density(self) -> Any:
         parameters = self._parameters()

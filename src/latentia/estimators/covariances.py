@@ -1,12 +1,14 @@
 """Between the Gaussian family's covariances and scikit-learn's shapes, over all of the input's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from latentia.core.domains import Domain, shaped
 from latentia.core.errors import InputError
-from latentia.families.gaussian.algebra import Precision
+from latentia.families.gaussian.algebra import Precision, positive_definite
 from latentia.families.gaussian.structures import Structure
 from latentia.fitting.dependence import Dependence
 
@@ -25,7 +27,8 @@ class Shapes:
         return means if bound is None else bound.intercepts + means @ bound.loadings.T
 
     def own_means(self, means: Any, name: str) -> np.ndarray:
-        return self._checked(means, (self.n_components, self.n_columns), name)[:, self._free]
+        free = shaped(means, (self.n_components, self.n_columns), name)[:, self._free]
+        return Domain(free.shape).check(free, name)
 
     def public(self, own: np.ndarray) -> dict[str, np.ndarray]:
         """A dependent column has the covariances that its relation implies, and no precision."""
@@ -55,7 +58,7 @@ class Shapes:
     def own(self, public: Any, name: str) -> np.ndarray:
         n_components, size, free = self.n_components, self.n_columns, self._free
         shape = {"tied": (size, size), "diag": (n_components, size), "spherical": (n_components,)}
-        values = self._checked(public, shape.get(self.covariance_type, (n_components, size, size)), name)
+        values = shaped(public, shape.get(self.covariance_type, (n_components, size, size)), name)
         if self.covariance_type == "tied":
             values = np.repeat(values[None], n_components, axis=0)
         elif self.covariance_type == "spherical":
@@ -64,25 +67,33 @@ class Shapes:
             values = values.diagonal(axis1=1, axis2=2)
         return values[:, free][:, :, free] if values.ndim == 3 else values[:, free]
 
-    def from_precisions(self, precisions: Any) -> np.ndarray:
-        own = Shapes(self.covariance_type, self.n_components, self.n_columns, None).own(
-            precisions, "precisions_init"
+    def own_covariances(self, public: ArrayLike, name: str) -> np.ndarray:
+        own = self.own(public, name)
+        return positive_definite(own.shape).check(own, name)
+
+    def from_precisions(self, precisions: ArrayLike, name: str) -> np.ndarray:
+        return _inverse(self.own_covariances(precisions, name))
+
+    def from_cholesky(self, factors: ArrayLike, name: str) -> np.ndarray:
+        own = self.own(factors, name)
+        if (own if own.ndim == 2 else own.diagonal(axis1=1, axis2=2)).min() <= 0:
+            raise InputError(f"{name} must have a diagonal above 0")
+        precisions = own**2 if own.ndim == 2 else own @ own.swapaxes(1, 2)
+        return _inverse(positive_definite(own.shape).check(precisions, name))
+
+    def from_starting_precisions(self, precisions: ArrayLike) -> np.ndarray:
+        """A start describes all the columns, as it cannot know which will turn out to be dependent."""
+        covariances = replace(self, dependence=None).from_precisions(precisions, "precisions_init")
+        return (
+            covariances[:, self._free][:, :, self._free]
+            if covariances.ndim == 3
+            else covariances[:, self._free]
         )
-        with np.errstate(all="ignore"):
-            covariances = Precision.of(own[None]).inverse[0]
-        if not np.isfinite(covariances).all() or (
-            own.ndim == 3 and not np.allclose(own, own.swapaxes(1, 2), atol=1e-9 * np.abs(own).max())
-        ):
-            raise InputError("precisions_init must be symmetric and positive definite")
-        return covariances[:, self._free][:, :, self._free] if own.ndim == 3 else covariances[:, self._free]
 
     @property
     def _free(self) -> Any:
         return slice(None) if self.dependence is None else self.dependence.free
 
-    @staticmethod
-    def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-        array = np.asarray(values, dtype=float)
-        if array.shape != shape:
-            raise InputError(f"{name} should have the shape {shape}, not {array.shape}")
-        return array
+
+def _inverse(matrices: np.ndarray) -> np.ndarray:
+    return Precision.of(matrices[None]).inverse[0]

@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from latentia.core.block import SMALLEST_BLOCK, Block
-from latentia.core.errors import FitWarning
+from latentia.core.domains import as_numbers
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
 from latentia.core.statistics import merge
 from latentia.core.threads import serial_blas
@@ -31,7 +32,7 @@ from latentia.sources.base import Dataset, Source
 
 @dataclass(frozen=True)
 class Reading:
-    snapshot: list[Any]
+    snapshot: list[tuple[tuple[int, ...], bytes]]
     parameters: Any
     derived: dict[Any, Any] = field(default_factory=dict)
 
@@ -87,27 +88,79 @@ class FittedEstimator(Estimator):
 
     def _reading(self) -> Reading:
         """The parameters as the attributes now have them, and what has been derived from those values."""
-        self._require_fit()
-        named = self._named()
-        snapshot = [(values.shape, values.tobytes()) for values in named.values()]
+        self._require_model()
         reading = _READINGS.get(self._model)
-        if reading is None or reading.snapshot != snapshot:
-            parameters = self._model.renamed(
-                self._template, {name: np.array(values[None]) for name, values in named.items()}
-            )
-            reading = _READINGS[self._model] = Reading(snapshot, parameters)
+        if reading is None or reading.snapshot != self._snapshot():
+            parameters = self._take_edits()
+            reading = _READINGS[self._model] = Reading(self._snapshot(), parameters)
         return reading
 
-    def _named(self) -> dict[str, np.ndarray]:
-        return {
-            name: np.asarray(getattr(self, attribute_name(name)), float) for name in self._parameter_names
-        }
+    def _snapshot(self) -> list[tuple[tuple[int, ...], bytes]]:
+        arrays = [self._array(name) for name in self._editable()]
+        return [(values.shape, values.tobytes()) for values in arrays]
+
+    def _take_edits(self) -> Any:
+        """The attributes as checked parameters. Whatever follows from them is brought up to date."""
+        model, leading = self._model, self._editable()[0]
+        if self._array(leading).ndim == 1 and 0 < (count := len(self._array(leading))) != model.n_components:
+            model = model.resized(count)
+        try:
+            named = self._named(model.n_components)
+            batch = {name: np.array(values[None], order="C") for name, values in named.items()}
+            parameters = model.renamed(self._template, batch)
+            model.check(parameters, self._attribute_of)
+        except InputError as error:
+            if model is self._model:
+                raise
+            raise InputError(f"{leading} now has {plural(count, self._noun)}, so {error}") from None
+        if model is not self._model:
+            self._resize(model, parameters)
+        self.n_components_ = model.n_components
+        return parameters
+
+    def _resize(self, model: LatentModel, parameters: Any) -> None:
+        """Take on a model from which components were removed, or to which some were added."""
+        self._model, self._statistics, self.n_parameters_ = model, None, model.n_parameters(parameters)
+
+    def _editable(self) -> list[str]:
+        """The attributes that define the model. The first has one number for each component."""
+        return [attribute_name(name) for name in self._parameter_names]
+
+    def _attribute_of(self, parameter: str) -> str:
+        return attribute_name(parameter)
+
+    def _array(self, attribute: str) -> np.ndarray:
+        return as_numbers(getattr(self, attribute), attribute)
+
+    def _named(self, n_components: int) -> dict[str, np.ndarray]:
+        """One run's parameters, from the attributes."""
+        return {name: self._array(attribute_name(name)) for name in self._parameter_names}
 
     @property
     def parameters_(self) -> dict[str, np.ndarray]:
         """Every parameter by the name that `init` and `fixed` use."""
         self._require_fit()
-        return self._named()
+        return self._named(self.n_components_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._has_model
+
+    @property
+    def _has_model(self) -> bool:
+        return "_model" in vars(self)
+
+    def _require_model(self) -> None:
+        super()._require_fit()
+
+    def _require_fit(self) -> None:
+        """Also takes in any edits, after which `_model` agrees with the attributes."""
+        self._reading()
+
+    def _check_state(self) -> None:
+        self._require_model()
+        for family in self._model.emissions.families:
+            family.check_state(len(self._schema.fields))
+        self._take_edits()
 
     # Applying the model
 
@@ -118,7 +171,7 @@ class FittedEstimator(Estimator):
         write_predictions(self, X, path)
 
     def _cutter(self, source: Input, solving: bool = True) -> Callable[[Any], Any]:
-        self._require_fit()
+        self._require_model()
         self._schema.places_in(source.head, type(self).__name__)
         groups = [(family, family.columns) for family in self._model.emissions.families]
         cut = partial(self._schema.cut, groups=groups, n_components=self._model.n_components)
@@ -231,6 +284,7 @@ class FittedEstimator(Estimator):
         return counts / counts.sum()
 
     def _findings(self) -> Findings:
+        self._require_fit()
         follows = any(
             isinstance(f, Gaussian) and f.follows and len(f.centre) > 1
             for f in self._model.emissions.families

@@ -1,11 +1,13 @@
 """Gaussian mixtures, with scikit-learn's interface."""
 
+import zlib
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
@@ -21,8 +23,15 @@ from latentia.inputs.layout import lay_out
 from latentia.inputs.opening import open_input
 from latentia.models.emissions import Emissions
 from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.models.weights import Proportions
 
-_SET_BY_HAND = ("weights_", "means_", "covariances_")
+#: Three forms of one parameter, with the way from each to the family's covariances. Where edits disagree
+#: the first wins, as it is the one that scikit-learn scores with.
+_FORMS = {
+    "precisions_cholesky_": Shapes.from_cholesky,
+    "covariances_": Shapes.own_covariances,
+    "precisions_": Shapes.from_precisions,
+}
 
 
 class GaussianEstimator(MixtureEstimator):
@@ -31,25 +40,57 @@ class GaussianEstimator(MixtureEstimator):
     means_: np.ndarray
     covariances_: np.ndarray
 
-    def _shapes(self) -> Shapes:
+    _checksums: dict[str, int]  # Of each of the `_FORMS` when they last agreed, to tell which was edited.
+    _unsaved = ("_checksums",)
+
+    def _shapes(self, n_components: int) -> Shapes:
         return Shapes(
             self.covariance_type_,
-            self.n_components_,
+            n_components,
             len(self._schema.fields),
             next(iter(self._dependences), None),
         )
 
     def _publish(self, parameters: Any) -> None:
         super()._publish(parameters)
-        self.means_ = self._shapes().public_means(self.means_)
-        self.__dict__.update(self._shapes().public(self.covariances_))
+        self.means_ = self._shapes(self.n_components_).public_means(self.means_)
+        self._publish_forms(self.covariances_)
 
-    def _named(self) -> dict[str, np.ndarray]:
-        shapes = self._shapes()
-        return super()._named() | {
+    def _publish_forms(self, covariances: np.ndarray, source: str | None = None) -> None:
+        """The `source` of the covariances stays the user's own array, which they may go on editing."""
+        forms = self._shapes(self.n_components_).public(covariances)
+        self.__dict__.update({form: values for form, values in forms.items() if form != source})
+        self._checksums = {form: self._checksum(form) for form in _FORMS}
+
+    def _checksum(self, form: str) -> int:
+        values = self._array(form)
+        return zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(repr(values.shape).encode()))
+
+    def _edited_forms(self) -> list[str]:
+        if "_checksums" not in vars(self):  # In a model file, it is the covariances that count.
+            return ["covariances_"]
+        return [form for form in _FORMS if self._checksum(form) != self._checksums[form]]
+
+    def _editable(self) -> list[str]:
+        return [*super()._editable(), "precisions_", "precisions_cholesky_"]
+
+    def _named(self, n_components: int) -> dict[str, np.ndarray]:
+        shapes = self._shapes(n_components)
+        return super()._named(n_components) | {
             "means": shapes.own_means(self.means_, "means_"),
-            "covariances": shapes.own(self.covariances_, "covariances_"),
+            "covariances": self._covariances_from(self._edited_forms() or ["covariances_"], shapes),
         }
+
+    def _covariances_from(self, forms: list[str], shapes: Shapes) -> np.ndarray:
+        """From the first of the `forms`. The others must be valid too."""
+        found = [_FORMS[form](shapes, getattr(self, form), form) for form in forms]
+        return found[0]
+
+    def _take_edits(self) -> Any:
+        parameters = super()._take_edits()
+        if edited := self._edited_forms():
+            self._publish_forms(parameters.emissions[0].covariances[0].copy(), source=edited[0])
+        return parameters
 
     def _table_of(self, values: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(values.T)
@@ -119,9 +160,8 @@ class GaussianMixture(GaussianEstimator):
         **options: Any,
     ) -> Self:
         """A model that is ready to predict, score and sample. In one dimension, plain lists will do."""
-        weights, means, covariances = (
-            np.array(values, dtype=float) for values in (weights, means, covariances)
-        )
+        weights, means = as_numbers(weights, "weights"), as_numbers(means, "means")
+        covariances = as_numbers(covariances, "covariances")
         if weights.ndim != 1 or means.ndim not in (1, 2) or not (np.isfinite(means).all() and means.size):
             raise InputError(
                 "weights must have the shape (K,), and means must be finite, of the shape (K, D)"
@@ -129,16 +169,16 @@ class GaussianMixture(GaussianEstimator):
         means = means[:, None] if means.ndim == 1 else means
         if covariances.ndim == 1 and means.shape[1] == 1 and covariance_type == "full":
             covariances = covariances[:, None, None]
+        probabilities(weights.shape).check(weights, "weights")
         shapes = Shapes(covariance_type, len(weights), means.shape[1], None)
         own = MeansAndCovariances(
-            shapes.own_means(means, "means")[None], shapes.own(covariances, "covariances")[None]
+            shapes.own_means(means, "means")[None], shapes.own_covariances(covariances, "covariances")[None]
         )
         parameters, layout = (
             MixtureParameters(weights[None], (own,)),
             lay_out(open_input(means, 1), "gaussian"),
         )
         family = Gaussian(covariance_type, follows=True, columns=layout.groups[0][1])
-        MixtureModel(Emissions((family,)), len(weights)).check(parameters)
         centre = weights @ means
         spread = np.sqrt(weights @ (diagonal(own.covariances)[0] + (means - centre) ** 2))
         family = replace(
@@ -162,15 +202,34 @@ class GaussianMixture(GaussianEstimator):
         built._publish(parameters)
         return built
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__() and all(hasattr(self, name) for name in _SET_BY_HAND):
-            # scikit-learn's users build a model by assigning these attributes.
-            weights, means, covariances = (getattr(self, name) for name in _SET_BY_HAND)
-            built = self.from_parameters(
-                weights, means, covariances, self.covariance_type, random_state=self.random_state
-            )
-            self.__dict__ = built.__dict__ | self.__dict__
-        super()._require_fit()
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._has_model or (
+            {"weights_", "means_"} <= vars(self).keys() and not vars(self).keys().isdisjoint(_FORMS)
+        )
+
+    def _require_model(self) -> None:
+        if not self._has_model:
+            super()._require_model()
+            self._build_from_attributes()
+
+    def _build_from_attributes(self) -> None:
+        """scikit-learn's users build a model by assigning its attributes."""
+        weights, means = self._array("weights_"), self._array("means_")
+        Proportions().domain(weights.size).check(weights, "weights_")
+        if means.ndim != 2 or len(means) != len(weights):
+            raise InputError(f"means_ should have a row for each of weights_, not the shape {means.shape}")
+        shapes = Shapes(self.covariance_type, len(weights), means.shape[1], None)
+        own = self._covariances_from([form for form in _FORMS if form in vars(self)], shapes)
+        built = self.from_parameters(
+            weights / weights.sum(),
+            shapes.own_means(means, "means_"),
+            shapes.public(own)["covariances_"],
+            self.covariance_type,
+            random_state=self.random_state,
+        )
+        self.__dict__ = vars(built) | vars(self)
+        self.n_components_ = len(weights)
+        self._publish_forms(own)
 
     def _given(self, prepared: Prepared, emissions: Emissions, n_components: int) -> dict[str, np.ndarray]:
         family = emissions.families[0]
@@ -183,12 +242,13 @@ class GaussianMixture(GaussianEstimator):
         )
         given = {}
         if self.weights_init is not None:
-            given["weights"] = np.array(self.weights_init, dtype=float)
+            given["weights"] = probabilities((n_components,)).check(self.weights_init, "weights_init").copy()
         if self.means_init is not None:
             given["means"] = shapes.own_means(self.means_init, "means_init").copy()
         if self.precisions_init is not None:
-            given["covariances"] = shapes.from_precisions(self.precisions_init)
+            given["covariances"] = shapes.from_starting_precisions(self.precisions_init)
         return given
 
     def _n_parameters(self) -> int:
+        self._require_fit()
         return self.n_parameters_

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import as_numbers, check_all, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
@@ -17,13 +18,14 @@ from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.priors import Priors
 from latentia.estimators.summary import Findings, Grid
 from latentia.families.base import Trait
+from latentia.fitting.given import starting_title
 from latentia.fitting.preparation import Prepared
 from latentia.inputs.opening import Input, input_files
 from latentia.inputs.sequences import open_sequences
 from latentia.kernels.log_chains import filter_in_logs, walk
 from latentia.models.emissions import Emissions
-from latentia.models.hmm import HiddenMarkovModel, sequence_bounds
-from latentia.models.latent import check_probabilities
+from latentia.models.hmm import ChainParameters, HiddenMarkovModel, sequence_bounds, stationary_distribution
+from latentia.models.latent import LatentModel
 
 
 class Forecast(NamedTuple):
@@ -183,19 +185,17 @@ class HMM(LatentEstimator):
     @property
     def stationary_distribution_(self) -> np.ndarray:
         """The long-run share of time in each state, for a chain that begins as `startprob_` says."""
-        lazy = (
-            np.asarray(self.transmat_) + np.eye(self.n_components_)
-        ) / 2  # The same limit, without cycles.
-        for _ in range(60):
-            lazy = lazy @ lazy
-            lazy /= lazy.sum(axis=1, keepdims=True)
-        return self.startprob_ @ lazy
+        return stationary_distribution(self._parameters())
 
     @property
     def dwell_times_(self) -> np.ndarray:
         """The expected number of steps in a stay. An absorbing state's is infinite."""
         with np.errstate(divide="ignore"):
-            return 1 / (1 - np.diagonal(self.transmat_))
+            return 1 / (1 - np.diagonal(self._parameters().transmat[0]))
+
+    def _resize(self, model: LatentModel, parameters: ChainParameters) -> None:
+        super()._resize(model, parameters)
+        self._counts = stationary_distribution(parameters)  # The training rows' shares no longer apply.
 
     def _open(self, X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None) -> Input:
         return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
@@ -219,12 +219,12 @@ class HMM(LatentEstimator):
         parameters = self._parameters()
         first = parameters.startprob[0]
         if previous is not None:
-            previous = np.asarray(previous, float)
+            previous = as_numbers(previous, "previous")
             if previous.shape not in (first.shape, (1, len(first))):
                 raise InputError(
                     f"previous must be one row of filter's result, with {len(first)} probabilities"
                 )
-            check_probabilities({"previous probabilities": previous})
+            probabilities(first.shape).check(previous.ravel(), "previous")
             first = previous.ravel() @ parameters.transmat[0]
         return lambda block: filter_in_logs(
             self._model.log_densities(parameters, block),
@@ -236,15 +236,7 @@ class HMM(LatentEstimator):
     def _new_model(
         self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
     ) -> HiddenMarkovModel:
-        for name, shape in (("startprob", (n_components,)), ("transmat", (n_components, n_components))):
-            if name in shared["given"]:
-                if shared["given"][name].shape != shape:
-                    raise InputError(
-                        f"The starting {name} should have the shape {shape}, "
-                        f"not {shared['given'][name].shape}"
-                    )
-                check_probabilities({name: shared["given"][name]})
-        return HiddenMarkovModel(
+        model = HiddenMarkovModel(
             emissions,
             n_components,
             n_mix=settings.whole_number("n_mix", self.n_mix, 1),
@@ -252,6 +244,9 @@ class HMM(LatentEstimator):
             imagined_transitions=priors.pseudo_counts("transmat", (n_components, n_components)),
             **shared,
         )
+        # The model reads its structural zeros from these before any start is made.
+        check_all(model.chain_domains, model.given, starting_title)
+        return model
 
     def _traits(self, model: Any, parameters: Any) -> list[Trait]:
         mixing = parameters.mixing[0]
@@ -282,7 +277,7 @@ class HMM(LatentEstimator):
         rows = [
             [
                 str(k),
-                *(f"{self.transmat_[k, to]:.3f}" for to in shown),
+                *(f"{self.transmat_[k][to]:.3f}" for to in shown),
                 f"{stay:,.1f} steps" if stay < 1e9 else "for ever",
             ]
             for k, stay in zip(shown, self.dwell_times_, strict=False)

@@ -57,6 +57,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     n_replicates: int
     random_state: Any
 
+    _replicates: Any  # The mixture's parameters with a run for each refit, or None.
+
     def __init__(
         self,
         n_components: Any = "auto",
@@ -119,6 +121,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _incomplete_rows(self, X: Any) -> tuple[Input, Block]:
         self._require_fit()
+        self.mixture_._require_fit()
         source = self.mixture_._open(X)
         if not source.in_memory:
             raise InputError("Imputer fills tables in memory. Give it a file's rows batch by batch")
@@ -176,10 +179,15 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
                 "Draws and intervals need the parameters' uncertainty: fit with n_replicates above 0, "
                 "and few enough components that refits do not collapse"
             )
+        self._check_replicates()
         return [
             take(self._replicates, [run])
             for run in np.resize(rng.permutation(len(self._replicates.weights)), n)
         ]
+
+    def _check_replicates(self) -> None:
+        for run in range(len(self._replicates.weights)):
+            self.mixture_._model.check(take(self._replicates, [run]), "The replicates' {}".format)
 
     def _findings(self) -> Findings:
         findings = self.mixture_._findings()

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
-from latentia.core.statistics import WeightedRows, merge, scale
+from latentia.core.statistics import WeightedRows, check_mergeable, merge, scale
 from latentia.core.threads import serial_blas
 from latentia.engine import settings
 from latentia.engine.loop import Engine
@@ -20,6 +21,7 @@ from latentia.families import Family, Gaussian
 from latentia.families.gaussian.structures import CODES, Structure
 from latentia.fitting import selection
 from latentia.fitting.fitter import Fitter
+from latentia.fitting.given import starting_title
 from latentia.fitting.outliers import stray_rows
 from latentia.fitting.preparation import Prepared, prepare
 from latentia.fitting.selection import Candidate, Selector
@@ -141,7 +143,12 @@ class LatentEstimator(FittedEstimator):
         return self._new_model(emissions, n_components, priors, fixed=fixed, given=given, start_kind=kind)
 
     def _given(self, prepared: Prepared, emissions: Emissions, n_components: int) -> dict[str, np.ndarray]:
-        return {name.rstrip("_"): np.array(values, dtype=float) for name, values in (self.init or {}).items()}
+        if self.init is not None and not isinstance(self.init, Mapping):
+            raise InputError(
+                f"init must be a dict of starting values by name, not {type(self.init).__name__}"
+            )
+        given = {str(name).rstrip("_"): values for name, values in (self.init or {}).items()}
+        return {name: as_numbers(values, starting_title(name)).copy() for name, values in given.items()}
 
     def _warm_fit(self, prepared: Prepared, fitter: Fitter) -> Any:
         model = self._build(prepared, self.n_components_, self.covariance_type_)
@@ -259,8 +266,9 @@ class LatentEstimator(FittedEstimator):
     # Online EM
 
     def _partial_fit(self, source: Input) -> Self:
-        if not self.__sklearn_is_fitted__():
+        if not self._has_model:
             return self._fit(source)
+        self._require_fit()
         if self._statistics is None:
             raise InputError("partial_fit needs statistics that are sums, from an earlier fit")
         with serial_blas(), np.errstate(all="ignore"):
@@ -269,9 +277,11 @@ class LatentEstimator(FittedEstimator):
                 return self
             weight = self._total_weight + batch.total_weight
             step = self._online_step(batch.total_weight, weight)
+            found = model.expect(parameters, batch)[1]
+            check_mergeable(self._statistics, found)
             statistics = merge(
                 scale(self._statistics, (1 - step) * weight / self._total_weight),
-                scale(model.expect(parameters, batch)[1], step * weight / batch.total_weight),
+                scale(found, step * weight / batch.total_weight),
             )
             parameters = model.maximize(statistics, parameters)
             log_likelihood = batch.blocks.fold(partial(model.log_likelihood, parameters), merge)

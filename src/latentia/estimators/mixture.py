@@ -139,7 +139,7 @@ class MixtureEstimator(LatentEstimator):
         return apply
 
     def _row_scores(self) -> Callable[[Block], np.ndarray]:
-        return self._planned(self._model.row_scores, predictive=True)
+        return self._planned(lambda plan, block: self._model.row_scores(plan, block), predictive=True)
 
     def _log_likelihood(self, source: Input) -> tuple[float, float]:
         scores = self._row_scores()

@@ -8,6 +8,7 @@ from scipy.special import logsumexp, rel_entr, xlogy
 from sklearn.base import clone
 
 from latentia.core.block import join
+from latentia.core.domains import non_negative
 from latentia.core.trees import take
 from latentia.kernels import linear
 from latentia.models.mixture import MixtureStatistics
@@ -25,7 +26,8 @@ class Stepper:
                 estimator = (
                     clone(estimator).set_params(max_iter=0, n_init=1).fit(X, sample_weight=sample_weight)
                 )
-        self._model, self._parameters = estimator._model, estimator._parameters()
+        self._parameters = estimator._parameters()
+        self._model = estimator._model
         self._block = join(estimator._blocks(estimator._open(X, sample_weight)).collect(lambda block: block))
         self._evaluate()
         self.e_step()
@@ -37,7 +39,8 @@ class Stepper:
 
     def m_step(self) -> Self:
         """Maximize Q for the current responsibilities, which you may have replaced by your own."""
-        weights = np.ascontiguousarray(self.responsibilities.T * self._block.row_weights)[None]
+        shares = non_negative(self._joint.shape).check(self.responsibilities, "responsibilities")
+        weights = np.ascontiguousarray(shares.T * self._block.row_weights)[None]
         sums = linear.weighted_sums(self._block.values, self._plan.program, weights[0])[None]
         statistics = MixtureStatistics(
             sums[..., 0],

@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, above, as_numbers
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.files import FilePath
-from latentia.core.statistics import merge, scale
+from latentia.core.statistics import check_mergeable, merge, scale
 from latentia.core.storage import write_model
 from latentia.core.threads import serial_blas
 from latentia.engine import settings
@@ -58,6 +59,10 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     @abstractmethod
     def _new_model(self, **shared: Any) -> TopicModel: ...
 
+    @abstractmethod
+    def _domain(self, shape: tuple[int, int]) -> Domain:
+        """Of `components_`."""
+
     def _model(self, n_components: int) -> TopicModel:
         return self._new_model(
             n_components=n_components,
@@ -81,7 +86,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             corpus = blank._first_corpus(X, sample_weight)
             runs: list[tuple[TopicModel, Run, dict[str, float]]]
             if self.init is not None:
-                model = self._model((candidates or [len(self.init)])[0])
+                model = self._model((candidates or [len(np.atleast_2d(as_numbers(self.init, "init")))])[0])
                 runs = [(model, fitting.finish(engine, model, corpus, self._given(model, corpus)), {})]
             elif candidates is not None and len(candidates) == 1:
                 model = self._model(candidates[0])
@@ -96,10 +101,8 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self
 
     def _given(self, model: TopicModel, corpus: Corpus) -> Topics:
-        words, shape = np.array(self.init, float), (model.n_components, corpus.n_words)
-        if words.shape != shape or not ((words > 0) & (words < np.inf)).all():
-            raise InputError(f"init must hold positive numbers in the shape {shape}, as components_ does")
-        return model.starting_from(words, corpus)
+        words = above(0, (model.n_components, corpus.n_words)).check(self.init, "init")
+        return model.starting_from(words.copy(), corpus)
 
     def _choose(
         self,
@@ -166,6 +169,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             replace(own, words=own.words * (weight / read))
             for own, read in ((self._statistics, self._total_weight), (found, batch.total_weight))
         )
+        check_mergeable(old, new)
         self._statistics, self._total_weight = merge(scale(old, 1 - step), scale(new, step)), weight
         self._publish(model.maximize(self._statistics, parameters))
         self._n_documents, self.empty_documents_ = self._n_documents + batch.n_rows, batch.empty
@@ -177,9 +181,15 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self.n_components_ = self._n_features_out = len(self.components_)
 
     def _parameters(self) -> Topics:
+        words = self._components()
+        return Topics(words[None], np.full((1, len(words)), self._model(len(words)).prior, float))
+
+    def _components(self) -> np.ndarray:
         self._require_fit()
-        prior = np.full((1, self.n_components_), self._model(self.n_components_).prior, float)
-        return Topics(np.asarray(self.components_, float)[None], prior)
+        return self._domain((self.n_components_, self.n_features_in_)).check(self.components_, "components_")
+
+    def _check_state(self) -> None:
+        self._components()
 
     # Reading documents
 
@@ -213,6 +223,11 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def _corpus(self, X: Any, weights: Any = None) -> Corpus:
         self._require_fit()
+        for name, words in (("vocabulary_", self.vocabulary_), ("The list of columns", self._columns)):
+            if words is not None and len(words) != self.n_features_in_:
+                raise InputError(
+                    f"{name} has {len(words)} words, but n_features_in_ is {self.n_features_in_}"
+                )
         if (texts := text.as_texts(X)) is not None:
             if self.vocabulary_ is None:
                 raise InputError("A model of unnamed counts cannot read texts. Fit it with vocabulary=")
@@ -308,8 +323,8 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     @property
     def topic_word_(self) -> np.ndarray:
         """Each topic's word probabilities (K, V)."""
-        self._require_fit()
-        return self.components_ / self.components_.sum(axis=1, keepdims=True)
+        words = self._components()
+        return words / words.sum(axis=1, keepdims=True)
 
     @property
     def weights_(self) -> np.ndarray:

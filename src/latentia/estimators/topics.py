@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.domains import Domain, above, as_numbers
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.engine import settings
@@ -57,6 +58,13 @@ class PLSA(TopicEstimator):
     def _new_model(self, **shared: Any) -> TopicModel:
         return PLSAModel(
             rule=Proportions(settings.number("smoothing", self.smoothing)), prior=FLOOR, **shared
+        )
+
+    def _domain(self, shape: tuple[int, int]) -> Domain:
+        return Domain(
+            shape,
+            "not be negative, nor 0 for a whole topic",
+            lambda p: (p >= 0).all() and p.any(axis=1).all(),
         )
 
 
@@ -131,7 +139,18 @@ class LDA(TopicEstimator):
 
     def _parameters(self) -> Topics:
         parameters = super()._parameters()
-        return replace(parameters, prior=np.full_like(parameters.prior, self.doc_topic_prior_))
+        return replace(parameters, prior=np.full_like(parameters.prior, self._mix_prior()))
+
+    def _mix_prior(self) -> np.ndarray:
+        prior = as_numbers(self.doc_topic_prior_, "doc_topic_prior_")
+        return above(0, (self.n_components_,) if prior.ndim else ()).check(prior, "doc_topic_prior_")
+
+    def _domain(self, shape: tuple[int, int]) -> Domain:
+        return above(0, shape)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._mix_prior()
 
 
 def _prior(name: str, value: Any, n_topics: int) -> float:

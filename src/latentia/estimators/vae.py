@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_scalar,
 from tqdm.auto import tqdm
 
 from latentia.core.devices import resolve_device
+from latentia.core.domains import Domain, above, check_all
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.storage import Saveable, stored
 
@@ -239,7 +240,23 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         device = resolve_device(self.device)
         from latentia.models.vae import Autoencoder
 
+        self._check_state()
         return Autoencoder.on(device, self.weights_)
+
+    def _check_state(self) -> None:
+        """Each layer must take what the one before it gives. The hidden layers may have any width."""
+        if not self.__sklearn_is_fitted__():
+            return
+        n_columns, n_latent = self.n_features_in_, self.n_components_
+        domains = {"noise_variance": above(0, (n_columns,))}
+        for network, width, last in (("encoder", n_columns, 2 * n_latent), ("decoder", n_latent, n_columns)):
+            layers = [name.removesuffix(".bias") for name in self.weights_ if name.endswith(".bias")]
+            layers = [layer for layer in layers if layer.startswith(network)]
+            for layer in layers:
+                height = last if layer == layers[-1] else np.size(self.weights_[f"{layer}.bias"])
+                domains |= {f"{layer}.weight": Domain((height, width)), f"{layer}.bias": Domain((height,))}
+                width = height
+        check_all(domains, self.weights_, "weights_[{!r}]".format)
 
     def _encode(self, rows: np.ndarray) -> np.ndarray:
         network = self._network()

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, non_negative
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.kernels.features import Feature
@@ -163,11 +164,18 @@ class Family(ABC):
         """Which components (R, K) are far narrower than the typical one in some direction."""
         return False
 
-    def check(self, parameters: Any) -> None:
-        """Refuse starting values that are not parameters of this family."""
-        for name, values in vars(parameters).items():
-            if (values < 0).any():
-                raise InputError(f"Starting values for {name!r} cannot be negative")
+    def domains(self, parameters: Any, n_components: int) -> dict[str, Domain]:
+        """What each of one run's arrays may hold."""
+        return dict.fromkeys(vars(parameters), non_negative((n_components, len(self.columns.index))))
+
+    def check_state(self, n_columns: int) -> None:
+        """Refuse a family, read from a file, that does not fit blocks of `n_columns` columns."""
+        columns = self.columns
+        slots = np.append(columns.index, columns.companion or 0)
+        if slots.dtype.kind not in "iu" or not ((slots >= 0) & (slots < n_columns)).all():
+            raise InputError(f"The {self.name} family's columns must be numbered from 0 to {n_columns - 1}")
+        if not columns.index.shape == (len(columns.names),) == (len(columns.levels),):
+            raise InputError(f"The {self.name} family's columns must each have an index, a name and levels")
 
     @property
     def is_coarse(self) -> bool:

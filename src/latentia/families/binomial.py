@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.families import counting
@@ -83,9 +84,9 @@ class Binomial(LinearFamily):
         )
         return ways.sum(axis=0, where=~np.isnan(successes))
 
-    def check(self, parameters: Probabilities) -> None:
-        if ((parameters.probabilities < 0) | (parameters.probabilities > 1)).any():
-            raise InputError("Starting probabilities must lie between 0 and 1")
+    def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
+        shape = (n_components, len(self.columns.index))
+        return {"probabilities": Domain(shape, "lie between 0 and 1", lambda p: ((p >= 0) & (p <= 1)).all())}
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * len(self.columns.index)}

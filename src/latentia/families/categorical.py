@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.domains import Domain
 from latentia.core.storage import stored
 from latentia.families import counting
 from latentia.families.base import Columns, General, Linear, Trait, state
@@ -44,10 +44,14 @@ class Categorical(LinearFamily):
             return super().imagined_sums(prior)
         return prior.pseudo_counts(self.average_row.shape)
 
-    def check(self, parameters: Probabilities) -> None:
-        super().check(parameters)
-        if not np.allclose(self._totals(parameters.probabilities), 1):
-            raise InputError("Starting probabilities must sum to 1 over each column's levels")
+    def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
+        return {
+            "probabilities": Domain(
+                (n_components, int(self._sizes.sum())),
+                "not be negative, and must sum to 1 over each column's levels",
+                lambda values: (values >= 0).all() and np.allclose(self._totals(values), 1),
+            )
+        }
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * int((self._sizes - 1).sum())}

@@ -8,6 +8,7 @@ import numpy as np
 
 from latentia.core.ascent import ascend
 from latentia.core.block import Block
+from latentia.core.domains import Domain, above
 from latentia.core.errors import InputError
 from latentia.core.statistics import WeightedRows
 from latentia.core.trees import run_by_run, take
@@ -75,8 +76,13 @@ class CustomFamily(Family):
     def count_parameters(self, parameters: Parameters, n_components: int) -> dict[str, int]:
         return self.n_parameters(take(parameters, 0))
 
-    def check(self, parameters: Parameters) -> None:
-        """Any finite numbers may be valid."""
+    def domains(self, parameters: Parameters, n_components: int) -> dict[str, Domain]:
+        """Only the density knows the shapes, so it is its result that is checked. A log of 0 may be valid."""
+        return {
+            name: Domain(values.shape[1:])
+            for name, values in parameters.items()
+            if not np.isinf(values).any()
+        }
 
     def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
         if not self.can_draw:
@@ -120,6 +126,12 @@ class NumericalFamily(CustomFamily):
     @abstractmethod
     def initial(self, x: np.ndarray, weights: np.ndarray) -> Parameters:
         """A rough guess from rows with `weights` (rows, K)."""
+
+    def domains(self, parameters: Parameters, n_components: int) -> dict[str, Domain]:
+        return {
+            name: above(0, domain.shape) if name in self.positive else domain
+            for name, domain in super().domains(parameters, n_components).items()
+        }
 
     def statistics(self, x: np.ndarray, weights: np.ndarray, parameters: Parameters | None) -> WeightedRows:
         return WeightedRows(x, weights)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, above
 from latentia.core.storage import stored
 from latentia.families.base import Columns, Trait, mean_and_deviation, standardized, state
 from latentia.families.linear import LinearFamily, halves
@@ -77,6 +78,13 @@ class Exponential(LinearFamily):
         if not isinstance(prior, GammaPrior):
             return super().imagined_sums(prior)
         return np.concatenate([np.full(len(self.unit), prior.shape - 1), prior.rate / self.unit])
+
+    def domains(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, Domain]:
+        return dict.fromkeys(vars(parameters), above(0, (n_components, len(self.columns.index))))
+
+    def check_state(self, n_columns: int) -> None:
+        super().check_state(n_columns)
+        above(0, self.columns.index.shape).check(self.unit, f"The {self.name} family's unit")
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"rates": n_components * len(self.unit)}

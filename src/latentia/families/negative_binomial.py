@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, above
 from latentia.core.storage import stored
 from latentia.families import counting
 from latentia.families.base import Family, General
@@ -84,6 +85,10 @@ class NegativeBinomial(Poisson):
         sums = self._sums(block, weights) + self.average_row
         rates = np.nan_to_num(self.estimate(sums, None).rates)
         return RatesAndSizes(rates, np.full(rates.shape, _FIRST_SIZE))
+
+    def domains(self, parameters: RatesAndSizes, n_components: int) -> dict[str, Domain]:
+        sizes = above(0, (n_components, len(self.columns.index)))
+        return super().domains(parameters, n_components) | {"sizes": sizes}
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return dict.fromkeys(["rates", "sizes"], n_components * len(self.columns.index))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 
@@ -50,7 +51,7 @@ class NormalInverseWishart:
 
 def fitted_to(values: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     """A user's numbers as a finite array of the given shape."""
-    array = np.asarray(values, dtype=float)
+    array = as_numbers(values, what)
     if not np.isfinite(array).all():
         raise InputError(f"{what} must be finite")
     try:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.domains import check_all, probabilities
 from latentia.models.latent import LatentModel
 from latentia.models.partitions import one_hot
 from latentia.sources.base import Dataset
@@ -26,10 +27,16 @@ def place_components(names: Iterable[str]) -> bool:
     return any(name.rpartition(".")[2] not in _NOT_PLACES for name in names)
 
 
+def starting_title(name: str) -> str:
+    return f"The starting {name}"
+
+
 def given_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> Any:
     """The given values, completed from the rows that they suggest for each component."""
     start = model.impose(model.initialize(sample, rng, 1), model.given)
-    model.check(start)
+    domains = model.domains(start) | {"weights": probabilities((model.n_components,))}
+    values = {name: own[0] for name, own in model.named(start).items() if name in model.given}
+    check_all(domains, values, starting_title)
     if set(model.given) == set(model.named(start)) or not place_components(model.given):
         return start
     even = np.full((model.n_components, sample.n_rows), 1 / model.n_components)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain
+from latentia.core.errors import InputError
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
 from latentia.families.base import Family, General, Linear, Trait
@@ -72,6 +74,10 @@ class Emissions:
             family.density(own, any_missing and missing[family.columns.index].any())
             for family, own in self._with(parameters)
         ]
+        densities = [
+            density if family.is_builtin else _guarded(density, own, offsets.shape[1])
+            for density, (family, own) in zip(densities, self._with(parameters), strict=True)
+        ]
         linears = [density for density in densities if isinstance(density, Linear)]
         key = (missing.tobytes(), *(isinstance(density, Linear) for density in densities))
         if key not in self._programs:
@@ -94,9 +100,15 @@ class Emissions:
     def start(self, block: Block, weights: np.ndarray) -> Parameters:
         return tuple(family.start(block, weights) for family in self.families)
 
-    def check(self, parameters: Parameters) -> None:
+    def domains(self, parameters: Parameters, n_components: int) -> dict[str, Domain]:
+        """What one run's arrays may hold, by their names in `named`."""
+        public = iter(self.named(parameters))
+        found: dict[str, Domain] = {}
         for family, own in self._with(parameters):
-            family.check(own)
+            domains = family.domains(own, n_components)
+            names = {name: next(public) for name in _fields(own)}
+            found |= {names[name]: domain for name, domain in domains.items()}
+        return found
 
     def log_prior(self, parameters: Parameters) -> Any:
         return sum(family.log_prior(own) for family, own in self._with(parameters))
@@ -177,6 +189,24 @@ class Emissions:
 
     def _with(self, each: tuple[Any, ...]) -> Any:
         return zip(self.families, each, strict=True)
+
+
+def _guarded(density: Linear | General, parameters: Any, n_components: int) -> Linear | General:
+    """A user's density, with a check that keeps a result of the wrong shape from the kernels."""
+    if isinstance(density, Linear):
+        return density
+
+    def evaluate(block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+        log_density, collect = density(block)
+        if log_density.shape[1:] != (n_components, block.n_rows):
+            shapes = ", ".join(f"{name}_ {own.shape[1:]}" for name, own in _fields(parameters).items())
+            raise InputError(
+                f"log_density should give {n_components} components, not {log_density.shape[1]}. "
+                f"Check it, and the parameters' shapes: {shapes}"
+            )
+        return log_density, collect
+
+    return evaluate
 
 
 def _fields(parameters: Any) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, probabilities
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
 from latentia.core.trees import map_leaves
@@ -15,7 +16,7 @@ from latentia.kernels import linear
 from latentia.kernels.chains import Smoothed, smooth
 from latentia.kernels.log_chains import viterbi
 from latentia.models.emissions import Parameters, Plan
-from latentia.models.latent import LatentModel, check_probabilities, label_mask
+from latentia.models.latent import LatentModel, label_mask
 from latentia.sources.base import Dataset
 
 
@@ -139,13 +140,13 @@ class HiddenMarkovModel(LatentModel):
         return float(paths + np.sum(block.row_weights * self.emissions.log_base(block)))
 
     def n_parameters(self, parameters: ChainParameters) -> int:
-        size = self.n_components
-        shapes = {"startprob": (size,), "transmat": (size, size), "mixing": (size, self.n_mix)}
         allowed = [
-            self.given.get(name, np.ones(shape)) for name, shape in shapes.items() if name not in self.fixed
+            self.given.get(name, np.ones(domain.shape))
+            for name, domain in self.chain_domains.items()
+            if name not in self.fixed
         ]
         free = sum(int((np.count_nonzero(values, axis=-1) - 1).sum()) for values in allowed)
-        return free + self.emissions.count_parameters(parameters.emissions, size * self.n_mix)
+        return free + self.emissions.count_parameters(parameters.emissions, self.n_components * self.n_mix)
 
     def select(self, parameters: ChainParameters, components: np.ndarray) -> tuple[Self, ChainParameters]:
         chosen = self.reordered(parameters, components)
@@ -175,9 +176,25 @@ class HiddenMarkovModel(LatentModel):
         square = "transmat" if isinstance(tree, ChainParameters) else "transitions"
         return replace(moved, **{square: getattr(moved, square).take(components, axis=2)})
 
-    def check(self, parameters: ChainParameters) -> None:
-        check_probabilities({name: getattr(parameters, name) for name in ("startprob", "transmat", "mixing")})
-        self.emissions.check(parameters.emissions)
+    def domains(self, parameters: ChainParameters) -> dict[str, Domain]:
+        return self.chain_domains | self.emissions.domains(
+            parameters.emissions, self.n_components * self.n_mix
+        )
+
+    @property
+    def chain_domains(self) -> dict[str, Domain]:
+        size = self.n_components
+        shapes = {"startprob": (size,), "transmat": (size, size), "mixing": (size, self.n_mix)}
+        return {name: probabilities(shape) for name, shape in shapes.items()}
+
+    def resized(self, n_components: int) -> Self:
+        return replace(
+            self,
+            n_components=n_components,
+            given={},
+            imagined_firsts=float(np.min(self.imagined_firsts)),
+            imagined_transitions=float(np.min(self.imagined_transitions)),
+        )
 
     def _expect_block(self, parameters: ChainParameters, plan: Plan, block: Block) -> tuple[Any, ...]:
         log_densities, within, collect = self.state_densities(plan, block)
@@ -225,6 +242,16 @@ class HiddenMarkovModel(LatentModel):
             slices = (own.cumsum() / (own.sum() + 1e-300) * self.n_mix).astype(int).clip(0, self.n_mix - 1)
             parts[run, state, slices, order] = own
         return parts.reshape(len(weights), -1, block.n_rows)
+
+
+def stationary_distribution(parameters: ChainParameters) -> np.ndarray:
+    """One run's long-run share of time in each state, for a chain that begins as `startprob` says."""
+    transitions = parameters.transmat[0]
+    lazy = (transitions + np.eye(len(transitions))) / 2  # The same limit, without cycles.
+    for _ in range(60):
+        lazy = lazy @ lazy
+        lazy /= lazy.sum(axis=1, keepdims=True)
+    return parameters.startprob[0] @ lazy
 
 
 def sequence_bounds(block: Block) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What mixtures and hidden Markov models share: each row comes from one of K hidden components."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, check_all
 from latentia.core.errors import InputError
 from latentia.core.protocols import COLLAPSE_PENALTY, Model
 from latentia.core.trees import concatenate, take
@@ -66,8 +67,16 @@ class LatentModel(Model):
         """Parameters or statistics with their components in this order."""
 
     @abstractmethod
-    def check(self, parameters: Any) -> None:
-        """Refuse starting values that are not valid."""
+    def domains(self, parameters: Any) -> dict[str, Domain]:
+        """What one run's arrays may hold, by their names in `named`."""
+
+    @abstractmethod
+    def resized(self, n_components: int) -> Self:
+        """The model for another number of components, where it is not known which of them are left."""
+
+    def check(self, parameters: Any, title: Callable[[str], str]) -> None:
+        """Refuse the first run's parameters if they are not valid. `title` names one for the message."""
+        check_all(self.domains(parameters), self.named(take(parameters, 0)), title)
 
     def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
         block = data.block
@@ -207,12 +216,6 @@ class LatentModel(Model):
 def _per_component(flags: Any, like: np.ndarray) -> Any:
     """With mixtures as emissions, a state has several components of a family."""
     return flags.reshape(*like.shape, -1).any(axis=-1) if np.ndim(flags) else flags
-
-
-def check_probabilities(probabilities: Mapping[str, np.ndarray]) -> None:
-    for name, values in probabilities.items():
-        if (values < 0).any() or not np.allclose(values.sum(axis=-1), 1, rtol=0, atol=1e-6):
-            raise InputError(f"The given {name} must not be negative, and must sum to 1")
 
 
 def label_mask(block: Block, n_components: int) -> np.ndarray:

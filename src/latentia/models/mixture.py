@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
 from latentia.core.trees import map_leaves
 from latentia.kernels.softmax import Totals, softmax_pass
 from latentia.models.emissions import Parameters, Plan
-from latentia.models.latent import LatentModel, check_probabilities, label_mask
+from latentia.models.latent import LatentModel, label_mask
 from latentia.models.weights import Proportions
 from latentia.sources.base import Dataset
 
@@ -103,9 +104,13 @@ class MixtureModel(LatentModel):
     def reordered(self, tree: Any, components: np.ndarray) -> Any:
         return map_leaves(lambda leaf: leaf.take(components, axis=1), tree)
 
-    def check(self, parameters: MixtureParameters) -> None:
-        check_probabilities({"weights": self.weighting.proportions(parameters.weights)})
-        self.emissions.check(parameters.emissions)
+    def domains(self, parameters: MixtureParameters) -> dict[str, Domain]:
+        own = {"weights": self.weighting.domain(self.n_components)}
+        return own | self.emissions.domains(parameters.emissions, self.n_components)
+
+    def resized(self, n_components: int) -> Self:
+        weighting = replace(self.weighting, imagined=float(np.min(self.weighting.imagined)))
+        return replace(self, n_components=n_components, weighting=weighting, given={})
 
 
 def probabilities(plan: Plan, block: Block) -> np.ndarray:

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from latentia.core.domains import Domain, above
 from latentia.core.storage import stored
+
+_MOST_TOTAL = 1.01  # Lets weights that were rounded to a few digits through.
 
 
 @stored
@@ -29,6 +32,14 @@ class Proportions:
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         return weights
 
+    def domain(self, n_components: int) -> Domain:
+        """As in scikit-learn, the weights that are left after pruning need not be scaled up to 1."""
+        return Domain(
+            (n_components,),
+            "not be negative, and must sum to 1, or to less where a component was removed",
+            lambda weights: (weights >= 0).all() and 0 < weights.sum() <= _MOST_TOTAL,
+        )
+
 
 @stored
 @dataclass(frozen=True)
@@ -46,6 +57,9 @@ class DirichletPosterior(Proportions):
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         return weights / weights.sum(axis=-1, keepdims=True)
+
+    def domain(self, n_components: int) -> Domain:
+        return above(0, (n_components,))
 
 
 @stored
@@ -66,6 +80,9 @@ class StickBreaking(Proportions):
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         pieces = np.exp(_broken(np.log(weights / weights.sum(axis=-1, keepdims=True))))
         return pieces / pieces.sum(axis=-1, keepdims=True)
+
+    def domain(self, n_components: int) -> Domain:
+        return above(0, (n_components, 2))
 
 
 def expected_logs(concentrations: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.domains import Domain
 from latentia.core.errors import InputError, ModelFileError
 from latentia.core.storage import Saveable, stored
 from latentia.core.threads import map_threads, thread_count
@@ -59,13 +60,34 @@ class _Scene:
             light=_plain_light(n_channels),
         )
 
-    def check(self) -> None:
-        """Kernels do not check bounds, so arrays from a damaged file must not reach them."""
+    def check_shapes(self) -> None:
+        """Kernels do not check bounds, so arrays that do not fit the frame size must not reach them."""
         height, width, n_channels = self.shape
-        for arrays, n_pixels in (self.mixtures, height * width), (self.probe_mixtures, _N_PROBES):
+        fits = {"light": self.light.shape == (2, n_channels), "probes": self.probes.shape == (_N_PROBES,)}
+        for name, n_pixels in ("mixtures", height * width), ("probe_mixtures", _N_PROBES):
+            arrays = getattr(self, name)
             shapes = mixture_shapes(max(len(arrays[0]), 2), n_pixels, n_channels)
-            if [array.shape for array in arrays] != shapes or self.probes.shape != (_N_PROBES,):
-                raise ModelFileError("The background model is damaged: its arrays do not fit its frame size")
+            fits[name] = [array.shape for array in arrays] == shapes
+        if misfits := [name for name, fit in fits.items() if not fit]:
+            raise ModelFileError(
+                f"The background model is damaged: its {misfits[0]} do not fit its frame size"
+            )
+
+    def _check_state(self) -> None:
+        """The values too, which would take too long for every frame."""
+        self.check_shapes()
+        height, width, _ = self.shape
+        Domain(self.light.shape, "have gains above 0", lambda light: (light[0] > 0).all()).check(
+            self.light, "light"
+        )
+        if self.probes.dtype.kind != "i" or not ((self.probes >= 0) & (self.probes < height * width)).all():
+            raise InputError("probes must be the numbers of pixels")
+        for name in ("mixtures", "probe_mixtures"):
+            arrays = getattr(self, name)
+            if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays):
+                raise InputError(f"{name} must be finite float32")
+            if Mixtures(*arrays).components[..., :MEAN].min() < 0:
+                raise InputError(f"{name} must have no negative weight or variance")
 
 
 @stored
@@ -190,7 +212,7 @@ class BackgroundModel(Saveable):
                 f"The frame size changed: the model has learnt {describe_shape(self._scene.shape)} frames, "
                 f"and this one is {describe_shape(shape)}. Resize it, or start a new BackgroundModel"
             )
-        self._scene.check()
+        self._scene.check_shapes()
         return self._scene
 
     def _run_probes(

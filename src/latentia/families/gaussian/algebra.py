@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.core.domains import Domain, Shape, above
+from latentia.core.statistics import square
 from latentia.kernels.matrices import whiteners
 
 
@@ -25,6 +27,19 @@ class Precision(NamedTuple):
         """trace(inverse @ matrices)"""
         product = self.inverse * matrices
         return product.reshape(*product.shape[:2], -1).sum(axis=-1)
+
+
+def positive_definite(shape: Shape) -> Domain:
+    """Of one run's matrices (K, D, D) or diagonals (K, D)."""
+
+    def holds(matrices: np.ndarray) -> bool:
+        sizes = square(np.sqrt(diagonal(matrices[None])[0]), matrices)
+        is_symmetric = (np.abs(matrices - matrices.swapaxes(1, 2)) <= 1e-6 * sizes).all()
+        return bool(is_symmetric and np.isfinite(whiteners(matrices)[1]).all())
+
+    if len(shape) == 2:
+        return above(0, shape)._replace(requirement="be positive definite: every variance above 0")
+    return Domain(shape, "be symmetric and positive definite", holds)
 
 
 def diagonal(covariances: np.ndarray) -> np.ndarray:

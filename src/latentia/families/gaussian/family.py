@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
 from latentia.core.trees import choose
@@ -154,19 +154,19 @@ class Gaussian(Family):
             covariances - _NEEDLE * (shares * covariances).sum(axis=1, keepdims=True), np.zeros(1)
         )
 
-    def check(self, parameters: Any) -> None:
-        self.check_covariances(parameters.covariances)
+    def domains(self, parameters: Any, n_components: int) -> dict[str, Domain]:
+        shape = (n_components, len(self.columns.index))
+        return {
+            "means": Domain(shape),
+            "covariances": algebra.positive_definite(
+                shape if self.structure.is_diagonal else (*shape, shape[1])
+            ),
+        }
 
-    @staticmethod
-    def check_covariances(covariances: np.ndarray) -> None:
-        sizes = np.sqrt(np.abs(square(algebra.diagonal(covariances), covariances)))
-        symmetric = (
-            covariances.ndim == 3
-            or (np.abs(covariances - covariances.swapaxes(-1, -2)) <= 1e-6 * sizes).all()
-        )
-        with np.errstate(all="ignore"):
-            if not symmetric or not np.isfinite(Precision.of(covariances).log_determinant).all():
-                raise InputError("Covariances and precisions must be symmetric and positive definite")
+    def check_state(self, n_columns: int) -> None:
+        super().check_state(n_columns)
+        Domain(self.columns.index.shape).check(self.centre, f"The {self.name} family's centre")
+        above(0, self.columns.index.shape).check(self.spread, f"The {self.name} family's spread")
 
     def traits(self, parameters: Any, n_components: int) -> list[Trait]:
         deviations = np.sqrt(algebra.diagonal(parameters.covariances[None])[0])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments
 from latentia.core.storage import stored
 from latentia.families.base import General
@@ -86,10 +86,8 @@ class Student(Gaussian):
         normal = super().start(block, weights)
         return StudentParameters(normal.means, normal.covariances, np.full(weights.shape[:2], _FIRST_FREEDOM))
 
-    def check(self, parameters: StudentParameters) -> None:
-        super().check(parameters)
-        if (parameters.degrees_of_freedom <= 0).any():
-            raise InputError("Degrees of freedom must be above 0")
+    def domains(self, parameters: StudentParameters, n_components: int) -> dict[str, Domain]:
+        return super().domains(parameters, n_components) | {"degrees_of_freedom": above(0, (n_components,))}
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return super().count_parameters(parameters, n_components) | {"degrees_of_freedom": n_components}

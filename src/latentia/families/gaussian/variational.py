@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
 from latentia.families.base import Family, state
@@ -51,6 +52,12 @@ class VariationalGaussian(Gaussian):
 
     def start(self, block: Block, weights: np.ndarray) -> NormalWishart:
         return self.maximize(self.partition_moments(block, weights), None)
+
+    def domains(self, parameters: NormalWishart, n_components: int) -> dict[str, Domain]:
+        return super().domains(parameters, n_components) | {
+            "mean_precision": above(0, (n_components,)),
+            "degrees_of_freedom": above(self._block_size - 1, (n_components,)),
+        }
 
     def log_prior(self, parameters: NormalWishart) -> np.ndarray:
         prior, size, precision = self.prior, len(self.centre), Precision.of(parameters.covariances)
