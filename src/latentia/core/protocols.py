@@ -29,6 +29,9 @@ class Model(ABC):
     #: normalises them. Acceleration may then clip single sums, where it must otherwise shorten the step.
     normalizes = True
 
+    #: True if part of the model is the user's code, which may collapse or raise with no `penalty` to show.
+    is_opaque = False
+
     @abstractmethod
     def initialize(self, data: Any, rng: np.random.Generator, n_runs: int) -> Any:
         """Starting parameters for `n_runs` runs."""
@@ -48,6 +51,13 @@ class Model(ABC):
     def penalty(self, parameters: Any, statistics: Any) -> Any:
         """What each run forfeits in the ranking for being degenerate. Zero if it is healthy."""
         return 0.0
+
+    def lifted(self, previous: Any, parameters: Any, statistics: Any) -> Any:
+        """The parameters, moved on where the EM step from `previous` was leaving a boundary unseen.
+
+        The result serves one E-step only, so its probabilities need not sum to 1.
+        """
+        return parameters
 
     def standardize(self, parameters: Any) -> Any:
         """The parameters without their units, for `param_tol`."""

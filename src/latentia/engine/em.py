@@ -15,8 +15,10 @@ from latentia.core.trees import run_by_run, stack, take
 from latentia.engine import settings
 from latentia.engine.loop import Engine
 from latentia.engine.progress import showing_progress
-from latentia.engine.search import Effort, polish, search
+from latentia.engine.search import PATIENT, Effort, polish_best, search
 from latentia.engine.state import Stop
+
+_EFFORT = Effort(width=10, patience=2)
 
 
 class UserModel(Protocol):
@@ -77,12 +79,23 @@ def em(
         elif isinstance(n_starts, int):
             run = engine.climb(batched, rows, batched.initialize(rows, rng, n_starts))[0]
         else:
-            run = polish(
-                engine, batched, rows, search(engine, batched, rows, rng, Effort(width=10, patience=2))[0]
-            )
+            run = polish_best(engine, batched, rows, search(engine, batched, rows, rng, _EFFORT))
+            if run.collapsed or run.stop == Stop.NOT_FINITE:
+                again = polish_best(engine, batched, rows, search(engine, batched, rows, rng, PATIENT))
+                run = max(run, again, key=lambda run: run.rank)
     if run.stop == Stop.NOT_FINITE:
-        raise InputError("The log-likelihood is not finite in any run. Check the model's expect and maximize")
-    if run.stop == Stop.OBJECTIVE_FELL:
+        raise InputError(
+            "The log-likelihood is not finite in any run. Check the model's expect and maximize, "
+            "and that no component can collapse"
+        )
+    if run.collapsed:
+        warnings.warn(
+            "Every run collapsed: the log-likelihood rests on rounding error, as when a component shrinks "
+            "onto a few rows. Try other starts, fewer components, or a floor under the variances",
+            FitWarning,
+            stacklevel=2,
+        )
+    elif run.stop == Stop.OBJECTIVE_FELL:
         warnings.warn(
             f"The objective fell after {run.n_steps} steps: expect or maximize is wrong",
             FitWarning,
@@ -117,6 +130,7 @@ class _RunByRun(Model):
     model: UserModel
     n_jobs: int | None
     normalizes = False
+    is_opaque = True
 
     def initialize(self, data: _Rows, rng: np.random.Generator, n_runs: int) -> Any:
         return stack([self.model.initialize(data.whole, rng) for _ in range(n_runs)])

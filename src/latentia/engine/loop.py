@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.protocols import Data, Model
+from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
 from latentia.core.storage import stored
-from latentia.core.trees import take
+from latentia.core.trees import choose, flatten, take
+from latentia.engine import collapse
 from latentia.engine.progress import Progress
 from latentia.engine.state import Run, State, Stop
-from latentia.engine.steps import Secants, plain_step
-from latentia.engine.stopping import Race, Stopping
+from latentia.engine.steps import Secants, leap_from, plain_step
+from latentia.engine.stopping import DEFAULT_GAP, Race, Stopping
+
+_LEAST_LIFT = 10  # In EM steps. A shorter lift is not worth the secants that it costs.
 
 
 @stored
@@ -46,15 +49,10 @@ class Engine:
                 self._step(model, data, climb)
                 self.progress.record(climb.n_active * data.n_rows, climb.state.objective)
                 stops = self.stopping.verdicts(model, data, previous, climb.state)
-                if climb.secants and self.stopping.tol is None and race is None:
-                    # A leap leaves small errors in the fast directions, which one last plain step removes.
-                    hasty = (
-                        (stops == Stop.TOL)
-                        & ~climb.state.plain
-                        & (climb.state.n_steps < self.stopping.max_iter)
-                    )
-                    stops[hasty], climb.secants.resting[hasty] = Stop.NOT_YET, True
-                self._retire(model, climb, previous, stops, race)
+                lifted = self._second_thoughts(model, climb, previous, stops, race)
+                self._retire(model, data, climb, previous, stops, race)
+                if lifted is not None and climb.n_active:
+                    self._leave_plateau(model, data, climb, take(lifted, np.flatnonzero(stops == 0)))
                 if self.checkpoint:
                     self.checkpoint.update(climb, self.progress)
         return sorted(climb.finished, key=lambda run: run.rank, reverse=True)
@@ -66,22 +64,55 @@ class Engine:
         climb = Climb(starts, n_active=len(starts.objective))
         stops = np.where(starts.n_steps >= self.stopping.max_iter, Stop.MAX_ITER.value, 0)
         stops[~np.isfinite(starts.objective)] = Stop.NOT_FINITE
-        self._retire(model, climb, starts, stops, None)
+        self._retire(model, data, climb, starts, stops, None)
         if self.checkpoint:
             self.checkpoint.update(climb, self.progress)
         return climb
 
     def _step(self, model: Model, data: Data, climb: Climb) -> None:
         before = climb.state
+        try:
+            climb.state = (
+                climb.secants.step(model, data, before) if climb.secants else plain_step(model, data, before)
+            )
+        except (ValueError, ArithmeticError):
+            # Code that has taken a step refuses these numbers, as it would a collapsed component's.
+            if not (model.is_opaque and before.n_steps.all()):
+                raise
+            climb.state = replace(before, objective=before.objective * np.nan)
+            return
+        if self.accelerate and not climb.secants:
+            climb.secants = Secants.begin(before, climb.state)
+
+    def _second_thoughts(
+        self, model: Model, climb: Climb, previous: State, stops: np.ndarray, race: Race | None
+    ) -> Any:
+        """Take back the `stops` that come too soon. Return lifted parameters if they lead off a plateau."""
+        state, is_exact = climb.state, self.stopping.gap <= DEFAULT_GAP
+        if self.stopping.tol is not None or not (race is None or is_exact) or not (stops == Stop.TOL).any():
+            return None
+        has_steps_left = state.n_steps < self.stopping.max_iter
         if climb.secants:
-            climb.state = climb.secants.step(model, data, before)
-        else:
-            climb.state = plain_step(model, data, before)
-            if self.accelerate:
-                climb.secants = Secants.begin(before, climb.state)
+            # A leap leaves small errors in the fast directions, which one last plain step removes.
+            hasty = (stops == Stop.TOL) & ~state.plain & has_steps_left
+            stops[hasty], climb.secants.resting[hasty] = Stop.NOT_YET, True
+        if not is_exact or not (settled := (stops == Stop.TOL) & state.plain).any():
+            return None
+        lifted = model.lifted(previous.parameters, state.parameters, state.statistics)
+        before, now, ahead = map(flatten, (previous.parameters, state.parameters, lifted))
+        on_plateau = settled & (ahead != now).any(axis=1)
+        is_far = (np.abs(ahead - now) > _LEAST_LIFT * np.abs(now - before)).any(axis=1)
+        stops[on_plateau] = np.where(has_steps_left, Stop.NOT_YET, Stop.MAX_ITER)[on_plateau]
+        return choose(on_plateau, lifted, state.parameters) if (on_plateau & is_far).any() else None
+
+    def _leave_plateau(self, model: Model, data: Data, climb: Climb, lifted: Any) -> None:
+        """Textbook EM has to walk off it."""
+        if self.accelerate and climb.state.n_steps.max() + 1 < self.stopping.max_iter:
+            climb.state, climb.secants = leap_from(model, data, climb.state, lifted), None
+            self.progress.record(2 * climb.n_active * data.n_rows)
 
     def _retire(
-        self, model: Model, climb: Climb, previous: State, stops: np.ndarray, race: Race | None
+        self, model: Model, data: Data, climb: Climb, previous: State, stops: np.ndarray, race: Race | None
     ) -> None:
         state = climb.state
         culling = race is not None and race.is_cull(state.trace.shape[1] - 1)
@@ -95,6 +126,10 @@ class Engine:
             stops[(stops == 0) & race.outrun(state, penalty, finished)] = Stop.OUTRUN
         for run in np.flatnonzero(stops).tolist():
             end = previous if self.stopping.steps_back(stops[run], state, run) else state
+            if model.is_opaque and stops[run] in (Stop.TOL, Stop.PARAM_TOL, Stop.OBJECTIVE_FELL):
+                fall = -state.gains[run, 0] if stops[run] == Stop.OBJECTIVE_FELL else 0.0
+                penalty[run] += COLLAPSE_PENALTY * collapse.rests_on_rounding(model, data, end, run, fall)
+                self.progress.record(collapse.N_PROBES * data.n_rows)
             climb.finished.append(Run(end, run, int(stops[run]), float(penalty[run])))
         climb.n_active = int((stops == 0).sum())
         if 0 < climb.n_active < len(stops):

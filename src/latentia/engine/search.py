@@ -25,6 +25,10 @@ class Effort:
     race: Race = field(default_factory=Race)
 
 
+#: Runs on their way to collapse lead any race, so here nobody is dropped before that has shown.
+PATIENT = Effort(width=16, patience=1, race=Race(first_cull=60))
+
+
 def search(
     engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
 ) -> list[Run]:
@@ -74,6 +78,15 @@ def polish(engine: Engine, model: Model, data: Data, run: Run) -> Run:
     trace = np.r_[run.trace[:-1], objective][None]
     state = replace(take(run.batch, [run.index]), objective=objective, statistics=statistics, trace=trace)
     return engine.climb(model, data, state)[0]
+
+
+def polish_best(engine: Engine, model: Model, data: Data, runs: list[Run]) -> Run:
+    """`polish` the leader of a search and, if it degenerates on its way up, those behind it."""
+    best = polish(engine, model, data, runs[0])
+    for run in runs[1:]:
+        if run.rank > best.rank:
+            best = max(best, polish(engine, model, data, run), key=lambda run: run.rank)
+    return best
 
 
 def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.protocols import Model
+from latentia.core.protocols import Data, Model
 from latentia.core.storage import stored
 from latentia.core.trees import choose, flatten, leaves, unflatten
 from latentia.engine.state import State
@@ -26,6 +26,13 @@ def plain_step(model: Model, data: Any, state: State) -> State:
     rate = np.abs((objective - state.objective) / state.gains[:, 0])
     slowness = 1 / (1 - np.fmin(rate, 1 - 1e-6))  # Aitken's estimate.
     return _advance(state, parameters, statistics, objective, np.ones(len(objective), bool), slowness)
+
+
+def leap_from(model: Model, data: Data, state: State, start: Any) -> State:
+    """An EM step from other parameters than the state's, which stands only if it gains."""
+    parameters = model.maximize(model.expect(start, data)[1], state.parameters)
+    objective, statistics = model.expect(parameters, data)
+    return _advance(state, parameters, statistics, objective, np.zeros(len(objective), bool), state.slowness)
 
 
 def _advance(

@@ -53,7 +53,7 @@ class Stopping:
         fell_by_rounding = (
             self.tol is None and stop == Stop.TOL and state.gains[run, 0] < 0 and state.n_steps[run] > 1
         )
-        return stop == Stop.OBJECTIVE_FELL or fell_by_rounding
+        return stop in (Stop.OBJECTIVE_FELL, Stop.NOT_FINITE) or fell_by_rounding
 
 
 def row_unit(data: Data) -> float:

@@ -20,7 +20,7 @@ from latentia.estimators.priors import Priors
 from latentia.families import Family, Gaussian
 from latentia.families.gaussian.structures import CODES, Structure
 from latentia.fitting import selection
-from latentia.fitting.fitter import Fitter
+from latentia.fitting.fitter import SHRINKING, Fit, Fitter, dropping
 from latentia.fitting.given import starting_title
 from latentia.fitting.outliers import stray_rows
 from latentia.fitting.preparation import Prepared, prepare
@@ -61,10 +61,13 @@ class LatentEstimator(FittedEstimator):
         with self._engine() as engine:
             prepared, fitter, candidates = self._candidates(source, engine, None)
             model, run = candidates[0].fit.model, candidates[0].fit.run
+            engine = replace(engine, checkpoint=fitter.engine.checkpoint)  # One journal covers both fits.
             if fitter.protect and (
                 strays := stray_rows(model, run.parameters, run.statistics.counts[0], fitter.sample(model))
             ):
                 prepared, fitter, candidates = self._candidates(source, engine, strays)
+            if engine.checkpoint:
+                engine.checkpoint.finish()
             rows = [self._selection_row(prepared, candidate, fitter) for candidate in candidates]
             self.__dict__ = self._adopted(prepared, candidates[0], fitter).__dict__
             self.selection_ = sorted(rows, key=lambda row: row["n_components"])
@@ -82,13 +85,15 @@ class LatentEstimator(FittedEstimator):
         selector = Selector(
             fitter, partial(self._build, prepared), criterion, self._objective_is_likelihood(prepared)
         )
-        if self.warm_start and self.__sklearn_is_fitted__():
+        if self._is_warm:
             candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_)]
         else:
             candidates = selector.choose(self._feasible(counts, prepared), self._structures(prepared))
-        if fitter.engine.checkpoint:
-            fitter.engine.checkpoint.finish()
         return prepared, fitter, candidates
+
+    @property
+    def _is_warm(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
     def _prepare(self, source: Input, n_components: int, strays: Any = None) -> Prepared:
         ridge = None if self.reg_covar is None else settings.number("reg_covar", self.reg_covar)
@@ -111,11 +116,13 @@ class LatentEstimator(FittedEstimator):
 
     def _fitter(self, prepared: Prepared, engine: Engine) -> Fitter:
         rng = settings.generator_from(self.random_state)
-        if self.checkpoint is not None:
+        if self.checkpoint is not None and not engine.checkpoint:
             from latentia.fitting.checkpoint import Checkpoint
 
-            checkpoint = Checkpoint.open(self.checkpoint, prepared, self.get_params(), rng)
-            engine, rng = replace(engine, checkpoint=checkpoint), checkpoint.generator(rng)
+            arguments = self.get_params() | {"start": self.parameters_ if self._is_warm else None}
+            engine = replace(engine, checkpoint=Checkpoint.open(self.checkpoint, prepared, arguments, rng))
+        if engine.checkpoint:
+            rng = engine.checkpoint.generator(rng)
         n_init = settings.starts_from(self.n_init)
         return Fitter(prepared.survey, engine, rng, n_init, self.n_jobs, protect=self.reg_covar is None)
 
@@ -150,19 +157,24 @@ class LatentEstimator(FittedEstimator):
         given = {str(name).rstrip("_"): values for name, values in (self.init or {}).items()}
         return {name: as_numbers(values, starting_title(name)).copy() for name, values in given.items()}
 
-    def _warm_fit(self, prepared: Prepared, fitter: Fitter) -> Any:
-        model = self._build(prepared, self.n_components_, self.covariance_type_)
-        names = [[family.columns.names for family in own.emissions.families] for own in (model, self._model)]
+    def _warm_fit(self, prepared: Prepared, fitter: Fitter) -> Fit:
+        parameters, last = self._parameters(), self._model
+        model = self._build(prepared, last.n_components, self.covariance_type_)
         counts = selection.component_counts(self.n_components)
+        dropped = [note for note in self.notes_ if counts and note.startswith(dropping(counts[-1]))]
         if (
-            names[0] != names[1]
+            _layout_of(model) != _layout_of(last)
             or self.covariance_type not in ("auto", self.covariance_type_)
-            or (counts and self.n_components_ not in counts)
+            or (counts and last.n_components not in counts and not dropped)
         ):
             raise InputError(
-                "warm_start needs the same columns, n_components and covariance_type as the last fit"
+                "warm_start needs the same columns, levels, families, n_components and covariance_type "
+                "as the last fit"
             )
-        return fitter.resume(model, self._parameters())
+        model.check(parameters, "For warm_start, the last fit's {}".format)
+        was_shrunk = any(note.startswith(SHRINKING) for note in self.notes_)
+        fit = fitter.warm(model, parameters, last if was_shrunk else None)
+        return replace(fit, notes=(*dropped, *fit.notes))
 
     def _feasible(self, counts: list[int] | None, prepared: Prepared) -> list[int] | None:
         label = prepared.survey.largest_label
@@ -203,10 +215,13 @@ class LatentEstimator(FittedEstimator):
         fitted.outliers_ = prepared.outliers
         fitted._describe_columns()
         fitted._publish(parameters)
-        fitted._record(
-            run,
-            [*prepared.notes, *candidate.fit.notes, *self._remarks(model, parameters, statistics, prepared)],
-        )
+        remarks = self._remarks(model, parameters, statistics, prepared)
+        if run.collapsed and not np.any(model.flaws(parameters, statistics)[:2]):
+            remarks.append(
+                f"A {self._noun} has collapsed: the likelihood rests on rounding error. "
+                f"Ask for fewer {self._noun}s, or give the family a floor under its spread."
+            )
+        fitted._record(run, [*prepared.notes, *candidate.fit.notes, *remarks])
         fitted.lower_bounds_ = (run.trace[:-1] / prepared.survey.data.total_weight).tolist()
         fitted.lower_bound_ = fitted.lower_bounds_[-1] if run.n_steps else -np.inf
         fitted.log_likelihood_ = candidate.log_likelihood
@@ -232,7 +247,7 @@ class LatentEstimator(FittedEstimator):
         if (
             model.given
             or self.prior
-            or self.warm_start
+            or self._is_warm
             or prepared.survey.largest_label >= 0
             or not model.normalizes
         ):
@@ -297,3 +312,8 @@ class LatentEstimator(FittedEstimator):
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _layout_of(model: LatentModel) -> list[tuple[object, ...]]:
+    """What gives each of the parameters' columns its meaning."""
+    return [(family.name, family.columns.names, family.columns.levels) for family in model.emissions.families]

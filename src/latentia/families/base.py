@@ -148,6 +148,10 @@ class Family(ABC):
     def standardize(self, parameters: Any) -> Any:
         return parameters
 
+    def lifted(self, previous: Any, parameters: Any, rows: np.ndarray) -> Any:
+        """The parameters after `boundary.lifted`, for components that hold `rows` (R, K, 1)."""
+        return parameters
+
     def n_outcomes(self) -> float:
         """How many different rows are possible, which bounds what the data can identify."""
         return np.inf
@@ -181,6 +185,11 @@ class Family(ABC):
     def is_coarse(self) -> bool:
         """Whether tied rows are to be expected, as among counts or roughly rounded measurements."""
         return True
+
+    @property
+    def collapses_alone(self) -> bool:
+        """Whether even a single component can shrink onto some of the rows."""
+        return False
 
     @property
     def n_features(self) -> float:

@@ -9,7 +9,7 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
-from latentia.families import counting
+from latentia.families import boundary, counting
 from latentia.families.base import Trait
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
 from latentia.families.priors import Dirichlet
@@ -90,6 +90,12 @@ class Binomial(LinearFamily):
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * len(self.columns.index)}
+
+    def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
+        before, after = previous.probabilities, parameters.probabilities
+        trials = rows * self._fixed_trials * self.typical_companion
+        more_failures = boundary.lifted(1 - before, 1 - after, trials) - (1 - after)
+        return Probabilities(boundary.lifted(before, after, trials) - more_failures)
 
     def n_outcomes(self) -> float:
         return np.inf if self.companion else float(self._fixed_trials + 1) ** min(len(self.columns.index), 30)

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.core.block import Block
 from latentia.core.domains import Domain
 from latentia.core.storage import stored
-from latentia.families import counting
+from latentia.families import boundary, counting
 from latentia.families.base import Columns, General, Linear, Trait, state
 from latentia.families.binomial import Probabilities
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
@@ -55,6 +55,9 @@ class Categorical(LinearFamily):
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * int((self._sizes - 1).sum())}
+
+    def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
+        return Probabilities(boundary.lifted(previous.probabilities, parameters.probabilities, rows))
 
     def n_outcomes(self) -> float:
         return float(self._sizes[:30].prod(dtype=float)) if self.coded else np.inf
@@ -141,6 +144,9 @@ class Multinomial(Categorical):
             return self.coefficients(parameters) @ counts - total * np.log(seen_share), statistics
 
         return evaluate
+
+    def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
+        return super().lifted(previous, parameters, rows * self.typical_total)
 
     def log_base(self, block: Block) -> np.ndarray:
         counts = counting.counts_of(block, self.columns)

@@ -1,13 +1,13 @@
 """Counts of events, optionally over an exposure that differs from row to row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from latentia.core.block import Block
 from latentia.core.storage import stored
-from latentia.families import counting
+from latentia.families import boundary, counting
 from latentia.families.base import Trait
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
 from latentia.families.priors import GammaPrior
@@ -67,6 +67,14 @@ class Poisson(LinearFamily):
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"rates": n_components * len(self.columns.index)}
+
+    def lifted(self, previous: Rates, parameters: Rates, rows: np.ndarray) -> Rates:
+        # In events for each row, so that the exposure's unit changes nothing.
+        before, after = (own.rates * self._typical_exposure for own in (previous, parameters))
+        return replace(
+            parameters,
+            rates=parameters.rates + (boundary.lifted(before, after, rows) - after) / self._typical_exposure,
+        )
 
     def traits(self, parameters: Any, n_components: int) -> list[Trait]:
         suffix = "" if self.exposure is None else f" per {self.exposure}"

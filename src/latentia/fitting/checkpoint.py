@@ -7,18 +7,19 @@ It then takes the finished climbs from the journal, and goes on with the one tha
 import hashlib
 import time
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from latentia.core.block import Block
 from latentia.core.errors import InputError, ModelFileError
 from latentia.core.files import FilePath
 from latentia.core.storage import read_model, stored, write_model
 from latentia.engine.loop import Climb
 from latentia.engine.progress import Progress
 from latentia.fitting.preparation import Prepared
-from latentia.kernels.linear import dense
 
 SECONDS_BETWEEN_SAVES = 5.0
 _FREE_TO_CHANGE = ("checkpoint", "n_jobs", "verbose", "random_state")
@@ -43,13 +44,14 @@ class Checkpoint:
     def open(
         cls, path: FilePath, prepared: Prepared, arguments: dict[str, Any], rng: np.random.Generator
     ) -> "Checkpoint":
+        """`arguments` are all that decides the fit besides the rows."""
         path, fingerprint = Path(path), _fingerprint(prepared, arguments)
         if not path.exists():
             return cls(
                 path,
                 Journal(
                     fingerprint,
-                    -1 if isinstance(arguments["random_state"], int) else int(rng.integers(2**63)),
+                    -1 if isinstance(arguments["random_state"], Integral) else int(rng.integers(2**63)),
                 ),
             )
         try:
@@ -88,17 +90,22 @@ class Checkpoint:
 
 
 def _fingerprint(prepared: Prepared, arguments: dict[str, Any]) -> str:
-    survey, seed = prepared.survey, arguments["random_state"]
+    """Of every cell, which costs one more pass: any sample would miss a change to the other rows."""
+    seed = arguments["random_state"]
     settings = {name: value for name, value in arguments.items() if name not in _FREE_TO_CHANGE}
     with np.printoptions(threshold=2**62, precision=17):
         described = repr(
-            [
-                settings,
-                seed if isinstance(seed, int) else None,
-                survey.data.n_rows,
-                f"{survey.data.total_weight:.9g}",
-            ]
+            [settings, int(seed) if isinstance(seed, Integral) else None, prepared.schema.fields]
         )
     return hashlib.sha256(
-        described.encode() + dense(survey.pool.take(slice(4000)).values).tobytes()
+        described.encode() + b"".join(prepared.all_rows.blocks.collect(_digest))
     ).hexdigest()
+
+
+def _digest(block: Block) -> bytes:
+    values = block.values
+    cells = [values.data, values.indices, values.indptr] if block.is_sparse else [values]
+    digest = hashlib.sha256()
+    for part in [*cells, block.weights, block.labels, block.bounds]:
+        digest.update(b"none" if part is None else np.ascontiguousarray(part).data)
+    return digest.digest()

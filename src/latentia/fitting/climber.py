@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.core.trees import concatenate, take
 from latentia.engine.loop import Engine
-from latentia.engine.search import Effort, polish, search
+from latentia.engine.search import Effort, polish, polish_best, search
 from latentia.engine.state import Run, Stop
 from latentia.engine.stopping import Race
 from latentia.fitting.given import given_start, place_components
@@ -76,11 +76,7 @@ class Climber:
             return self._final_race(model, runs[: _FINALISTS if effort.patience else 1], effort.race)
         if runs[0].objective < race.bar or (runs[0].collapsed and not effort.patience):
             return runs[0]
-        best = polish(self.engine, model, sample, runs[0])
-        for run in runs[1:]:
-            if run.rank > best.rank:  # The leader degenerated on its way up.
-                best = max(best, polish(self.engine, model, sample, run), key=lambda run: run.rank)
-        return best
+        return polish_best(self.engine, model, sample, runs)
 
     def climb(self, model: LatentModel, starts: Any) -> Run:
         """The best of some runs over all the rows."""

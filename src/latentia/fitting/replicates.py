@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from latentia.core.block import Block
 from latentia.engine.loop import Engine
+from latentia.engine.state import Stop
 from latentia.fitting.survey import thinned
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -35,7 +36,7 @@ def replicates(
         blocks = data.blocks.map(partial(_reweighted, int(rng.integers(2**32)), model.row_weight))
         run = engine.within(_GAP).climb(model, replace(data, blocks=blocks), parameters)[0]
         if run.rank[0] == 0 or (
-            np.isfinite(run.objective) and not model.flaws(run.parameters, run.statistics)[0].any()
+            run.stop != Stop.NOT_FINITE and not model.flaws(run.parameters, run.statistics)[0].any()
         ):
             overlap = sum(
                 own @ model.responsibilities(run.parameters, block).T

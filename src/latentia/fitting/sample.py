@@ -7,6 +7,7 @@ import numpy as np
 
 from latentia.core.block import Block, join
 from latentia.engine.loop import Engine
+from latentia.engine.state import Stop
 from latentia.fitting.survey import Survey, merged, thinned, uniforms
 from latentia.models.latent import LatentModel
 from latentia.models.mixture import MixtureModel
@@ -42,7 +43,7 @@ def search_sample(
     pilot_data = Dataset.of(uniform, is_sample=True)
     quick = replace(engine, stopping=replace(engine.stopping, max_iter=_PILOT_STEPS), checkpoint=None)
     pilot = quick.climb(model, pilot_data, model.initialize(pilot_data, rng, 1))[0]
-    if not np.isfinite(pilot.objective):
+    if pilot.stop == Stop.NOT_FINITE:
         return merged(uniform)
     scores = partial(model.row_scores, model.plan(pilot.parameters, survey.data.missing))
     ranked, n_rows, salt = np.sort(scores(pool)), survey.data.n_rows, int(rng.integers(2**32))

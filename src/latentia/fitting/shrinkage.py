@@ -61,5 +61,14 @@ def shrunk(model: LatentModel, pilot_parameters: Any) -> LatentModel:
     return replace(model, emissions=Emissions(tuple(families)))
 
 
+def shrunk_as(model: LatentModel, earlier: LatentModel) -> LatentModel:
+    """The model with the priors that `shrunk` gave to an earlier one of the same columns."""
+    families = [
+        replace(family, prior=old.prior) if _can_shrink(family) and isinstance(old, Gaussian) else family
+        for family, old in zip(model.emissions.families, earlier.emissions.families, strict=True)
+    ]
+    return replace(model, emissions=Emissions(tuple(families)))
+
+
 def _can_shrink(family: Family) -> TypeGuard[Gaussian]:
     return isinstance(family, Gaussian) and family.prior is None and "covariances" not in family.fixed

@@ -130,6 +130,10 @@ class Emissions:
     def standardize(self, parameters: Parameters) -> Parameters:
         return tuple(family.standardize(own) for family, own in self._with(parameters))
 
+    def lifted(self, previous: Parameters, parameters: Parameters, rows: np.ndarray) -> Parameters:
+        pairs = zip(self._with(previous), parameters, strict=True)
+        return tuple(family.lifted(old, own, rows[..., None]) for (family, old), own in pairs)
+
     def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
         return [trait for family, own in self._with(parameters) for trait in family.traits(own, n_components)]
 

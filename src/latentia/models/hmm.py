@@ -11,6 +11,7 @@ from latentia.core.domains import Domain, probabilities
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
 from latentia.core.trees import map_leaves
+from latentia.families import boundary
 from latentia.families.linear import PROBABILITY_FLOOR
 from latentia.kernels import linear
 from latentia.kernels.chains import Smoothed, smooth
@@ -59,11 +60,8 @@ class HiddenMarkovModel(LatentModel):
         )
 
     def maximize(self, statistics: ChainStatistics, previous: ChainParameters) -> ChainParameters:
-        counts = {
-            "startprob": statistics.firsts + self.imagined_firsts,
-            "transmat": statistics.transitions + self.imagined_transitions,
-            "mixing": statistics.counts.reshape(previous.mixing.shape),
-        }
+        imagined = {"startprob": self.imagined_firsts, "transmat": self.imagined_transitions, "mixing": 0.0}
+        counts = {name: own + imagined[name] for name, own in _chain_counts(statistics, previous).items()}
         chain = [
             getattr(previous, name)
             if name in self.fixed
@@ -176,6 +174,19 @@ class HiddenMarkovModel(LatentModel):
         square = "transmat" if isinstance(tree, ChainParameters) else "transitions"
         return replace(moved, **{square: getattr(moved, square).take(components, axis=2)})
 
+    def lifted(
+        self, previous: ChainParameters, parameters: ChainParameters, statistics: ChainStatistics
+    ) -> ChainParameters:
+        chain = {
+            name: boundary.lifted(
+                getattr(previous, name),
+                getattr(parameters, name),
+                np.maximum(counts.sum(axis=-1, keepdims=True) / self.row_weight, 1),
+            )
+            for name, counts in _chain_counts(statistics, parameters).items()
+        }
+        return replace(super().lifted(previous, parameters, statistics), **chain)
+
     def domains(self, parameters: ChainParameters) -> dict[str, Domain]:
         return self.chain_domains | self.emissions.domains(
             parameters.emissions, self.n_components * self.n_mix
@@ -257,6 +268,14 @@ def stationary_distribution(parameters: ChainParameters) -> np.ndarray:
 def sequence_bounds(block: Block) -> np.ndarray:
     assert block.bounds is not None, "A hidden Markov model's blocks hold sequences"
     return block.bounds
+
+
+def _chain_counts(statistics: ChainStatistics, like: ChainParameters) -> dict[str, np.ndarray]:
+    return {
+        "startprob": statistics.firsts,
+        "transmat": statistics.transitions,
+        "mixing": statistics.counts.reshape(like.mixing.shape),
+    }
 
 
 def _smooth(parameters: ChainParameters, log_densities: np.ndarray, block: Block) -> Smoothed:

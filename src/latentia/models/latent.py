@@ -168,6 +168,12 @@ class LatentModel(Model):
     def standardize(self, parameters: Any) -> Any:
         return replace(parameters, emissions=self.emissions.standardize(parameters.emissions))
 
+    def lifted(self, previous: Any, parameters: Any, statistics: Any) -> Any:
+        rows = statistics.counts / self.row_weight
+        return replace(
+            parameters, emissions=self.emissions.lifted(previous.emissions, parameters.emissions, rows)
+        )
+
     @cached_property
     def ascends(self) -> bool:
         return all(family.ascends for family in self.emissions.families)
@@ -176,14 +182,19 @@ class LatentModel(Model):
     def normalizes(self) -> bool:  # type: ignore[override]
         return all(family.is_builtin for family in self.emissions.families)
 
+    @property
+    def is_opaque(self) -> bool:  # type: ignore[override]
+        return not self.normalizes
+
     def _flaws(
         self, parameters: Any, counts: np.ndarray, squares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        narrowed = np.zeros(counts.shape, bool)
-        if counts.shape[1] == 1:
-            return narrowed, narrowed, narrowed
+        narrowed, is_alone = np.zeros(counts.shape, bool), counts.shape[1] == 1
         for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
-            narrowed |= _per_component(family.collapsed(own), counts)
+            if family.collapses_alone or not is_alone:
+                narrowed |= _per_component(family.collapsed(own), counts)
+        if is_alone:
+            return np.zeros_like(narrowed), narrowed, np.zeros_like(narrowed)
         needed, comfortable = self._rows_needed
         rows = counts / self.row_weight
         thin = rows < comfortable

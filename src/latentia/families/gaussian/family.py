@@ -133,7 +133,7 @@ class Gaussian(Family):
             return False
         covariances = parameters.covariances
         floor = np.where(self.resolution.coarse, 0, 1.001 * self._floor(covariances.shape[1]))
-        if self.is_coarse and self.ridge is None and covariances.shape[1] > 1:
+        if self.is_coarse and self.ridge is None:
             return False
         # A coarse column may rest on its floor. Adding to its variance takes it out of the test.
         variances = algebra.diagonal(covariances)
@@ -256,8 +256,8 @@ class Gaussian(Family):
         return choose(narrow.any(axis=1), raised, covariances)
 
     def _floor(self, n_components: int) -> np.ndarray:
-        """Half a step of the data's resolution, squared. One component cannot spike, and has none."""
-        return self._half_steps if n_components > 1 else 0 * self._half_steps
+        """Half a step of the data's resolution, squared. One that cannot spike needs none."""
+        return self._half_steps if n_components > 1 or self.collapses_alone else 0 * self._half_steps
 
     @cached_property
     def _half_steps(self) -> np.ndarray:

@@ -110,5 +110,10 @@ class Student(Gaussian):
             np.clip(3 * (values - middle) / np.where(high > low, high - low, self.spread[:, None]), -4, 4)
         )
 
+    @property
+    def collapses_alone(self) -> bool:
+        """Its tails can take all other rows, once a share df / (df + D) of the rows are tied."""
+        return True
+
     def standardize(self, parameters: Any) -> Any:
         return super().standardize(parameters), 1 / parameters.degrees_of_freedom
