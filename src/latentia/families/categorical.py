@@ -86,9 +86,15 @@ class Categorical(LinearFamily):
         return np.array([(table.T @ responsibilities).argmax(axis=0) for table in self._tables(parameters)])
 
     def embed(self, block: Block) -> Any:
-        codes = np.repeat(block.columns(self.columns.index), self._sizes, axis=0)
-        levels = np.concatenate([np.arange(size) for size in self._sizes])[:, None]
-        return counting.fill_with_means(np.where(np.isnan(codes), np.nan, np.sqrt(2) * (codes == levels)))
+        """An indicator for each level, in float32 as there may be many. A blank has the levels' shares."""
+        points = np.empty((self._sizes.sum(), block.n_rows), np.float32)
+        tables = np.split(points, self._sizes.cumsum()[:-1])
+        for codes, table in zip(block.columns(self.columns.index), tables, strict=True):
+            np.equal(codes, np.arange(len(table))[:, None], out=table)
+            if (blank := np.isnan(codes)).any():
+                table[:, blank] = table.sum(axis=1, keepdims=True) / max((~blank).sum(), 1)
+        points *= np.sqrt(2)
+        return points
 
     @cached_property
     def _sizes(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from latentia.engine.search import Effort, polish, polish_best, search
 from latentia.engine.state import Run, Stop
 from latentia.engine.stopping import Race
 from latentia.fitting.given import given_start, place_components
-from latentia.fitting.sample import sample_size, search_sample
+from latentia.fitting.sample import is_clear_cut, sample_size, search_sample
 from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -31,6 +31,7 @@ class Climber:
     n_init: int | str
     n_jobs: int | None
     place: Callable[[Dataset], Dataset] | None = None  # Moves the full passes to a device.
+    _for_faint: bool = True  # Whether samples are large enough for faint clusters among many columns.
     _samples: dict[int, Dataset] = field(default_factory=dict)
 
     @cached_property
@@ -42,17 +43,21 @@ class Climber:
 
     def sample(self, model: LatentModel) -> Dataset:
         """The rows to search on. Models of about the same size share them."""
-        size, rows = sample_size(model, self.survey.data.n_rows), self.survey.distinct_rows
+        size, rows = sample_size(model, self.survey.data.n_rows, self._for_faint), self.survey.distinct_rows
         whole = self.survey.is_complete and rows.n_rows <= 3 * size
         key = 0 if whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
             seek_small = self.n_init == "auto" and model.n_components > 1 and not model.given
-            block = rows if whole else search_sample(self.survey, model, self.engine, self.rng, seek_small)
+            block = (
+                rows if whole else search_sample(self.survey, model, size, self.engine, self.rng, seek_small)
+            )
             self._samples[key] = Dataset.of(block, 16 * model.n_components, self.n_jobs, is_sample=not whole)
         return self._samples[key]
 
     def best_run(self, model: LatentModel, leads: Sequence[np.ndarray], effort: Effort | None) -> Run:
         """`leads` are partitions of the sample that are worth starting from. No `effort` means all of it."""
+        if not leads and effort is None and (run := self._if_clear_cut(model)):
+            return run
         sample = self.sample(model)
         if model.given:
             start = given_start(model, sample, self.rng)
@@ -81,6 +86,21 @@ class Climber:
     def climb(self, model: LatentModel, starts: Any) -> Run:
         """The best of some runs over all the rows."""
         return self.engine.climb(model, self._placed_data, starts)[0]
+
+    def _if_clear_cut(self, model: LatentModel) -> Run | None:
+        """On a wide table, first try a sample that does not grow with the columns. None if it will not do."""
+        survey = self.survey
+        small, large = (sample_size(model, survey.data.n_rows, for_faint) for for_faint in (False, True))
+        is_searched = self.n_init == "auto" and model.n_components > 1 and not model.given
+        if not is_searched or large < 2 * small or survey.distinct_rows.n_rows <= 3 * small:
+            return None
+        self._for_faint = False
+        sample, effort = self.sample(model), replace(self._full_effort(model), patience=1)
+        best = search(self.engine, replace(model, on_sample=True), sample, self.rng, effort)[0]
+        if is_clear_cut(model, best, sample.block, survey.pool):
+            return self.climb(model, best.parameters)
+        self._for_faint = True
+        return None
 
     def _best_of(self, model: LatentModel, n_starts: int) -> Run:
         starts = model.impose(model.initialize(self.sample(model), self.rng, n_starts), model.given)
