@@ -1,5 +1,6 @@
 """What the engine asks of a model."""
 
+import sys
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
@@ -47,6 +48,10 @@ class Model(ABC):
     def rearrange(self, parameters: Any, data: Any, rng: np.random.Generator, n_runs: int) -> Any:
         """Up to `n_runs` starts a large move away from one optimum, or None if there are no moves."""
         return None
+
+    def runs_at_once(self, starts: Any, data: Data) -> int:
+        """How many runs of a race may climb together within bounded memory."""
+        return sys.maxsize
 
     def penalty(self, parameters: Any, statistics: Any) -> Any:
         """What each run forfeits in the ranking for being degenerate. Zero if it is healthy."""

@@ -91,8 +91,16 @@ def polish_best(engine: Engine, model: Model, data: Data, runs: list[Run]) -> Ru
 
 def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:
     starts = concatenate([batch for batch in batches if batch is not None])
-    engine.progress.record(len(leaves(starts)[0]) * data.n_rows)  # Making a start reads the rows too.
-    return engine.climb(model, data, starts, race)
+    n_runs, heat = len(leaves(starts)[0]), model.runs_at_once(starts, data)
+    engine.progress.record(n_runs * data.n_rows)  # Making a start reads the rows too.
+    if n_runs <= heat:
+        return engine.climb(model, data, starts, race)
+    runs: list[Run] = []
+    for first in range(0, n_runs, heat):
+        found = engine.climb(model, data, take(starts, slice(first, first + heat)), race)
+        runs = sorted(runs + [run.alone() for run in found], key=lambda run: run.rank, reverse=True)
+        race = replace(race, bar=max(race.bar, runs[0].objective - runs[0].penalty))
+    return runs
 
 
 def _distinct(runs: list[Run], same: float, most: int = 6) -> list[Run]:

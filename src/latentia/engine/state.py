@@ -1,6 +1,6 @@
 """Where a batch of runs stands, and how a run ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,10 @@ class Run:
     index: int
     stop: int
     penalty: float
+
+    def alone(self) -> "Run":
+        """The same run, without the rest of its batch to keep in memory."""
+        return replace(self, batch=take(self.batch, [self.index]), index=0)
 
     @cached_property
     def parameters(self) -> Any:

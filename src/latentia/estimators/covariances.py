@@ -24,7 +24,7 @@ class Shapes:
 
     def public_means(self, means: np.ndarray) -> np.ndarray:
         bound = self.dependence
-        return means if bound is None else bound.intercepts + means @ bound.loadings.T
+        return means if bound is None else bound.intercepts + bound.widened(means)
 
     def own_means(self, means: Any, name: str) -> np.ndarray:
         free = shaped(means, (self.n_components, self.n_columns), name)[:, self._free]
@@ -44,12 +44,7 @@ class Shapes:
             return {name: values[:, 0].copy() for name, values in found.items()}
         for name, values in found.items():
             if self.dependence is not None:
-                spread = (
-                    self.dependence.loadings
-                    if name == "covariances_"
-                    else np.eye(self.n_columns)[:, self._free]
-                )
-                values = spread @ values @ spread.T if own.ndim == 3 else values @ (spread**2).T
+                values = self._widened(self.dependence, values, name == "covariances_")
             if own.ndim == 2 and self.covariance_type != "diag":
                 values = values[:, :, None] * np.eye(self.n_columns)
             found[name] = np.array(values[0] if self.covariance_type == "tied" else values, order="C")
@@ -89,6 +84,14 @@ class Shapes:
             if covariances.ndim == 3
             else covariances[:, self._free]
         )
+
+    @staticmethod
+    def _widened(dependence: Dependence, values: np.ndarray, is_covariance: bool) -> np.ndarray:
+        if not is_covariance:
+            dependence = replace(dependence, loadings=dependence.loadings[:, :0])
+        if values.ndim == 2:
+            return dependence.widened(values, power=2)
+        return dependence.widened(dependence.widened(values).swapaxes(1, 2)).swapaxes(1, 2)
 
     @property
     def _free(self) -> Any:

@@ -32,7 +32,8 @@ class Columns:
     companion: int | None = None  # The column of exposures or trials.
 
     def only(self, keep: np.ndarray) -> "Columns":
-        chosen = np.flatnonzero(keep)
+        """Those that a mask or an index picks."""
+        chosen = np.flatnonzero(keep) if keep.dtype == bool else keep
         return Columns(
             self.index[chosen],
             tuple(self.names[c] for c in chosen),

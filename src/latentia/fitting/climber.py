@@ -12,8 +12,9 @@ from latentia.engine.loop import Engine
 from latentia.engine.search import Effort, polish, polish_best, search
 from latentia.engine.state import Run, Stop
 from latentia.engine.stopping import Race
+from latentia.fitting import crowded
 from latentia.fitting.given import given_start, place_components
-from latentia.fitting.sample import is_clear_cut, sample_size, search_sample
+from latentia.fitting.sample import SAMPLE_CELLS, is_clear_cut, sample_size, search_sample
 from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -21,6 +22,7 @@ from latentia.sources.base import Dataset
 _RACE_WORK = 6e6  # Multiply-adds in one step of a race, beyond which more runs cost real time.
 _FINALISTS, _FINAL_CULL = 3, 10
 _BATCH_NUMBERS = 2**22
+_STARTS_NUMBERS = 2**21  # In all of a race's starts. More would search large models better, for more memory.
 
 
 @dataclass
@@ -44,7 +46,9 @@ class Climber:
     def sample(self, model: LatentModel) -> Dataset:
         """The rows to search on. Models of about the same size share them."""
         size, rows = sample_size(model, self.survey.data.n_rows, self._for_faint), self.survey.distinct_rows
-        whole = self.survey.is_complete and rows.n_rows <= 3 * size
+        if crowded.is_crowded(model):
+            return Dataset.of(rows, model.n_components, self.n_jobs, is_sample=not self.survey.is_complete)
+        whole = self.survey.is_complete and rows.n_rows <= 3 * min(size, SAMPLE_CELLS / model.n_components)
         key = 0 if whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
             seek_small = self.n_init == "auto" and model.n_components > 1 and not model.given
@@ -56,6 +60,8 @@ class Climber:
 
     def best_run(self, model: LatentModel, leads: Sequence[np.ndarray], effort: Effort | None) -> Run:
         """`leads` are partitions of the sample that are worth starting from. No `effort` means all of it."""
+        if crowded.is_crowded(model):
+            return self._best_without_search(model)
         if not leads and effort is None and (run := self._if_clear_cut(model)):
             return run
         sample = self.sample(model)
@@ -67,7 +73,7 @@ class Climber:
             return self._best_of(model, 1)
         if isinstance(self.n_init, int):
             return self._best_of(model, self.n_init)
-        starts = model.start(sample, leads, self.rng) if leads else None
+        starts = model.start(sample, leads[: _most_starts(model)], self.rng) if leads else None
         return self.searched(model, starts, effort or self._full_effort(model))
 
     def searched(self, model: LatentModel, leads: Any, effort: Effort) -> Run:
@@ -75,6 +81,7 @@ class Climber:
         progress.announce(f"K={model.n_components}: searching")
         race = replace(effort.race, bar=-np.inf) if sample.is_sample else effort.race
         racer = replace(model, on_sample=sample.is_sample)
+        effort = replace(effort, width=min(effort.width, _most_starts(model)))
         runs = search(self.engine, racer, sample, self.rng, replace(effort, race=race), leads)
         progress.announce(f"K={model.n_components}: polishing")
         if sample.is_sample or self.place:
@@ -86,6 +93,12 @@ class Climber:
     def climb(self, model: LatentModel, starts: Any) -> Run:
         """The best of some runs over all the rows."""
         return self.engine.climb(model, self._placed_data, starts)[0]
+
+    def _best_without_search(self, model: LatentModel) -> Run:
+        sample = self.sample(model)
+        n_starts = self.n_init if isinstance(self.n_init, int) and not place_components(model.given) else 1
+        starts = (given_start(model, sample, self.rng) for _ in range(n_starts))
+        return max((self.climb(model, start) for start in starts), key=lambda run: run.rank)
 
     def _if_clear_cut(self, model: LatentModel) -> Run | None:
         """On a wide table, first try a sample that does not grow with the columns. None if it will not do."""
@@ -131,3 +144,9 @@ class Climber:
     @cached_property
     def _placed_data(self) -> Dataset:
         return self.place(self.data) if self.place else self.data
+
+
+def _most_starts(model: LatentModel) -> int:
+    """Only covariances of hundreds of columns are large enough for this to narrow a race."""
+    per_component = sum(family.n_features for family in model.emissions.families)
+    return max(int(_STARTS_NUMBERS / (model.n_components * per_component)), 2)

@@ -9,6 +9,8 @@ from latentia.core.storage import stored
 from latentia.families.resolution import Resolution
 from latentia.kernels.matrices import whiteners
 
+MAX_CORRELATED_COLUMNS = 2_000  # Beyond this, no columns x columns matrix is made.
+
 
 @stored
 @dataclass(frozen=True)
@@ -17,13 +19,28 @@ class Dependence:
 
     index: np.ndarray  # (D,) in the block
     free: np.ndarray  # (D,) booleans
-    loadings: np.ndarray  # (D, free)
+    loadings: (
+        np.ndarray
+    )  # (D, free), or (D, 0) past MAX_CORRELATED_COLUMNS, where only constants are looked for
     intercepts: np.ndarray
     tolerances: np.ndarray  # (D,) how far from its relation rounding can put a cell
 
+    @property
+    def has_relations(self) -> bool:
+        """Whether any column depends on others, as opposed to being constant."""
+        return bool(self.loadings[~self.free].any())
+
+    def widened(self, by_free: np.ndarray, power: int = 1) -> np.ndarray:
+        """`by_free @ loadings.T`, with each loading raised to `power`."""
+        widened = np.zeros((*by_free.shape[:-1], len(self.free)))
+        widened[..., self.free] = by_free
+        if self.has_relations:
+            widened[..., ~self.free] = by_free @ self.loadings[~self.free].T ** power
+        return widened
+
     def solved(self, block: Block) -> Block:
         """Fill the blank cells that a dependent column determines, so that its information is not lost."""
-        if not block.missing_columns()[self.index[self.free]].any() or not self.loadings[~self.free].any():
+        if not block.missing_columns()[self.index[self.free]].any() or not self.has_relations:
             return block
         values, free = block.all_columns().copy(), self.index[self.free]
         for column in np.flatnonzero(~self.free):
@@ -42,6 +59,8 @@ class Dependence:
         return self.index[bound][(excess > 1e-6 * np.abs(values[bound])).any(axis=1)]
 
     def _implied(self, free_values: np.ndarray) -> np.ndarray:
+        if not self.has_relations:
+            return self.intercepts[~self.free, None]
         loadings = self.loadings[~self.free]
         unknown = (loadings != 0) @ np.isnan(free_values)
         return np.where(
@@ -59,7 +78,7 @@ class Dependence:
         free_names = np.array(names)[self.free]
         found = {}
         for column in np.flatnonzero(~self.free):
-            sources = ", ".join(map(repr, free_names[self.loadings[column] != 0][:6].tolist()))
+            sources = ", ".join(map(repr, free_names[np.flatnonzero(self.loadings[column])[:6]].tolist()))
             constant = "it is empty" if np.isnan(self.intercepts[column]) else "it is constant"
             found[names[column]] = f"it is a linear function of {sources}" if sources else constant
         return found
@@ -70,6 +89,11 @@ def find_dependence(values: np.ndarray, index: np.ndarray, resolution: Resolutio
     intercepts = np.fmin.reduce(values, axis=1)
     free = resolution.step > 0
     relations, tolerances = {}, np.zeros(len(values))
+    if len(values) > MAX_CORRELATED_COLUMNS:
+        constants = Dependence(
+            index, free, np.empty((len(values), 0)), np.where(free, 0, intercepts), tolerances
+        )
+        return None if free.all() else constants
     complete = values[:, ~np.isnan(values[free]).any(axis=0)]
     if complete.shape[1] > free.sum() + 1 > 2:
         error = 4 * resolution.noise

@@ -11,7 +11,7 @@ from latentia.core.trees import concatenate
 from latentia.engine.search import PATIENT, Effort
 from latentia.engine.state import Run, Stop
 from latentia.engine.stopping import Race
-from latentia.fitting import shrinkage
+from latentia.fitting import crowded, limits, shrinkage
 from latentia.fitting.climber import Climber
 from latentia.fitting.given import place_components
 from latentia.models.latent import LatentModel
@@ -97,11 +97,12 @@ class Fitter(Climber):
         return self._repaired(Fit(smaller, self.climb(smaller, parameters), (*fit.notes, note)), effort)
 
     def _reseeded(self, fit: Fit, thorough: bool) -> Fit:
-        model, sample = fit.model, self.sample(fit.model)
+        model = fit.model
         was_searched = self.n_init == "auto" and not place_components(model.given)
-        if model.n_components == 1 or place_components(model.fixed) or (was_searched and not thorough):
+        can_move = model.n_components > 1 and not (crowded.is_crowded(model) or place_components(model.fixed))
+        if not can_move or (was_searched and not thorough):
             return fit
-        moves = model.rearrange(fit.run.parameters, sample, self.rng, _BRIEF.width)
+        moves = model.rearrange(fit.run.parameters, self.sample(model), self.rng, _BRIEF.width)
         run = self.searched(model, concatenate([moves, self._pilot_start(model)]), PATIENT)
         if run.rank[0] <= fit.run.rank[0]:
             return fit
@@ -109,6 +110,8 @@ class Fitter(Climber):
         return Fit(model, run, fit.notes + (note,) * (not was_searched))
 
     def _pilot(self, model: LatentModel) -> tuple[LatentModel, Any]:
+        if crowded.is_crowded(model):
+            raise InputError(limits.too_few_for_crowd(model, self.survey))
         pilot = shrinkage.pilot_for(model)
         return pilot, self.searched(pilot, None, Effort(width=8, patience=0)).parameters
 

@@ -1,11 +1,15 @@
 """Starting values that the user gave, which may be only some of the parameters."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from latentia.core.domains import check_all, probabilities
+from latentia.core.statistics import square
+from latentia.families import Gaussian
+from latentia.fitting import crowded
 from latentia.models.latent import LatentModel
 from latentia.models.partitions import one_hot
 from latentia.sources.base import Dataset
@@ -20,6 +24,7 @@ _NOT_PLACES = {
     "sizes",
     "shapes",
 }
+_ASTRAY = 3  # A mean this many of the data's deviations from its rows is left to starve, and is reseeded.
 
 
 def place_components(names: Iterable[str]) -> bool:
@@ -33,14 +38,60 @@ def starting_title(name: str) -> str:
 
 def given_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> Any:
     """The given values, completed from the rows that they suggest for each component."""
-    start = model.impose(model.initialize(sample, rng, 1), model.given)
-    domains = model.domains(start) | {"weights": probabilities((model.n_components,))}
-    values = {name: own[0] for name, own in model.named(start).items() if name in model.given}
-    check_all(domains, values, starting_title)
+    if crowded.is_crowded(model):
+        return _crowded_start(model, sample, rng)
+    start = _checked(model, model.impose(model.initialize(sample, rng, 1), model.given))
     if set(model.given) == set(model.named(start)) or not place_components(model.given):
         return start
     even = np.full((model.n_components, sample.n_rows), 1 / model.n_components)
     neutral = model.impose(model.start(sample, [even], rng), model.given)
-    nearest = model.log_densities(neutral, sample.block).argmax(axis=0)
-    parts = one_hot(nearest, model.n_components) + 1e-9 * even
-    return model.impose(model.start(sample, [parts], rng), model.given)
+    parts = _nearest_rows(model.log_densities(neutral, sample.block), 2 * model.comfortable_rows)
+    return _around_given(model, model.start(sample, [parts + 1e-9 * even], rng))
+
+
+def _checked(model: LatentModel, start: Any) -> Any:
+    domains = model.domains(start) | {"weights": probabilities((model.n_components,))}
+    values = {name: own[0] for name, own in model.named(start).items() if name in model.given}
+    check_all(domains, values, starting_title)
+    return start
+
+
+def _nearest_rows(log_densities: np.ndarray, wanted: float) -> np.ndarray:
+    """Each row goes to its nearest component. One that gets too few for a covariance shares the next nearest.
+
+    In many dimensions a few centres are the nearest to most rows, and others to almost none.
+    """
+    n_components, n_rows = log_densities.shape
+    parts = one_hot(log_densities.argmax(axis=0), n_components)
+    least = int(min(wanted, n_rows / n_components / 2))
+    behind = log_densities.max(axis=0) - log_densities
+    for k in np.flatnonzero(parts.sum(axis=1) < least):
+        parts[k, np.argpartition(behind[k], least - 1)[:least]] = 1
+    return parts
+
+
+def _around_given(model: LatentModel, start: Any) -> Any:
+    """`start` with the given values, and each covariance measured around the given mean.
+
+    Around the rows' own mean, it would leave those very rows improbable and the component starved.
+    """
+    imposed, emissions = model.impose(start, model.given), []
+    for family, own, moved in zip(model.emissions.families, start.emissions, imposed.emissions, strict=True):
+        if isinstance(family, Gaussian):
+            offsets = moved.means - own.means
+            offsets *= ((offsets / family.spread) ** 2).mean(axis=-1, keepdims=True) < _ASTRAY**2
+            widened = own.covariances + square(offsets, own.covariances)
+            with np.errstate(all="ignore"):
+                own = replace(
+                    own, covariances=family.structure.constrain(widened, np.ones(offsets.shape[:2]), None)
+                )
+        emissions.append(own)
+    return model.impose(replace(start, emissions=tuple(emissions)), model.given)
+
+
+def _crowded_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> Any:
+    neutral = _checked(model, model.impose(crowded.neutral_start(model, sample.block), model.given))
+    if not place_components(model.given):
+        return model.impose(crowded.k_means_start(model, sample.block, rng), model.given)
+    nearest = sample.blocks.collect(lambda block: model.log_densities(neutral, block).argmax(axis=0))
+    return _around_given(model, crowded.start_from(model, sample.block, np.concatenate(nearest)))

@@ -16,6 +16,7 @@ from latentia.core.block import Block
 from latentia.families import Exponential, Family, Gaussian, Poisson, Student
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Ellipses
+from latentia.fitting import crowded
 from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
@@ -90,6 +91,8 @@ def far_rows(modelled: Family, survey: Survey) -> Selector | None:
 
 def stray_rows(model: LatentModel, parameters: Any, counts: np.ndarray, sample: Dataset) -> Selector | None:
     """Outliers between clusters, which only a fit shows: but for their own pull, far from all components."""
+    if crowded.is_crowded(model):
+        return None
     block = sample.block
     for family, own in zip(model.emissions.families, parameters.emissions, strict=True):
         if not is_at_risk(family) or family.prior is not None or not 1 < len(counts) == model.n_components:
@@ -137,11 +140,11 @@ def _distance_from_bulk(family: Gaussian, pool: Block) -> Distances:
     weights = weights * (extremity <= max(np.quantile(extremity, 1 - _LARGEST_SHARE), 1.5))
     centre = deviations @ weights / weights.sum()
     deviations -= centre[:, None]
-    covariance = (deviations * weights) @ deviations.T / weights.sum()
-    variances = covariance.diagonal() + floor**2
+    variances = deviations**2 @ weights / weights.sum() + floor**2
     if family.structure.is_diagonal or values.shape[1] < 5 * len(values):
         precision = Precision.of(variances[None, None])
     else:
+        covariance = (deviations * weights) @ deviations.T / weights.sum()
         precision = Precision.of((covariance + np.diag(floor**2 + 1e-6 * variances))[None, None])
     ellipses = Ellipses((middle + centre)[None, None], precision)
 

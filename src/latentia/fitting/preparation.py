@@ -11,7 +11,7 @@ from latentia.core.errors import InputError, listing
 from latentia.families import Family, Gaussian
 from latentia.families.base import Columns
 from latentia.fitting import outliers
-from latentia.fitting.dependence import Dependence, find_dependence
+from latentia.fitting.dependence import MAX_CORRELATED_COLUMNS, Dependence, find_dependence
 from latentia.fitting.outliers import Selector
 from latentia.fitting.survey import Survey
 from latentia.inputs.chunk import Chunk
@@ -20,8 +20,6 @@ from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.kernels.gaps import Patterns
 from latentia.sources.base import Dataset, Source
-
-MAX_CORRELATED_COLUMNS = 2_000
 
 
 @dataclass(frozen=True)
@@ -87,10 +85,7 @@ def prepare(
         what = "There is 1 sample" if source.n_rows == 1 else "Every column is constant or empty"
         raise InputError(f"{what}, so there is nothing to fit")
     schema, all_rows = replace(layout.schema, left_out=left_out), first_survey.data
-    if any(
-        survey.data.missing[own.index[own.free]].any() and own.loadings[~own.free].any()
-        for own in dependences
-    ):
+    if any(survey.data.missing[own.index[own.free]].any() and own.has_relations for own in dependences):
         blocks = blocks.map(partial(solved, dependences))
         survey, all_rows = look(without_rows(blocks, set_aside)), look(blocks).data
     return Prepared(schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))

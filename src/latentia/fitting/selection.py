@@ -18,7 +18,9 @@ from latentia.core.statistics import merge
 from latentia.engine.search import Effort
 from latentia.engine.state import Stop
 from latentia.engine.stopping import Race
+from latentia.fitting import crowded, limits
 from latentia.fitting.fitter import Fit, Fitter, NotFiniteError
+from latentia.fitting.given import place_components
 from latentia.models.latent import LatentModel
 from latentia.sources.base import Dataset
 
@@ -81,6 +83,7 @@ class Selector:
 
     def choose(self, counts: Sequence[int] | None, structures: Sequence[str]) -> list[Candidate]:
         """All the candidates, the best first. `counts` of None goes on while the criterion improves."""
+        self._refuse_if_too_large(counts, structures[0])
         if counts is not None and len(counts) == len(structures) == 1:
             return [self.judged(self.fitter.fit(self.build(counts[0], structures[0])), structures[0])]
         exact = self.fitter.engine
@@ -99,6 +102,15 @@ class Selector:
         while contest := self._next_contest(Stage.FINAL if len(structures) == 1 else Stage.CHALLENGED):
             self._try(*contest)
         return sorted(self.candidates.values(), key=lambda candidate: candidate.standing)
+
+    def _refuse_if_too_large(self, counts: Sequence[int] | None, structure: str) -> None:
+        fitter, most = self.fitter, self._most_components()
+        counts = counts or range(1, _ALWAYS_TRIED + 1)
+        largest = max((count for count in counts if count <= most), default=counts[0])
+        if largest <= fitter.survey.n_distinct:  # Otherwise the fitter has a better reason to refuse.
+            model = replace(self.build(largest, structure), row_weight=fitter.survey.row_weight)
+            is_searched = fitter.n_init == "auto" and not place_components(model.given)
+            limits.refuse_if_too_large(model, fitter.survey, is_searched or len(counts) > 1, fitter.protect)
 
     def _counts_while_improving(self) -> Iterator[int]:
         for n_components in range(max(self.fitter.survey.largest_label + 1, 1), _MOST_AUTOMATIC + 1):
@@ -175,7 +187,7 @@ class Selector:
 
     def _leads(self, key: Key, model: LatentModel, stage: Stage) -> Iterator[np.ndarray]:
         """Partitions from the fits with as many components, one fewer, and one more."""
-        if self.fitter.n_init != "auto":
+        if self.fitter.n_init != "auto" or crowded.is_crowded(model):
             return
         n_components, block, rng = key[0], self.fitter.sample(model).block, self.fitter.rng
 

@@ -12,14 +12,16 @@ import numpy as np
 from latentia.core.block import Block
 from latentia.core.domains import Domain, check_all
 from latentia.core.errors import InputError
-from latentia.core.protocols import COLLAPSE_PENALTY, Model
-from latentia.core.trees import concatenate, take
+from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
+from latentia.core.trees import concatenate, leaves, take
 from latentia.families.priors import fitted_to
 from latentia.models import moves, partitions
 from latentia.models.emissions import Emissions
 from latentia.sources.base import Dataset
 
 _START_CELLS = 2**19  # Partitions are turned into parameters this many weights at a time.
+# A climbing run holds about 25 times its parameters. Larger heats drop weak runs sooner, for more memory.
+_RACE_NUMBERS = 2**19
 _SMALL = 4
 _VANISHED = 1e-2  # Of one row's weight.
 
@@ -154,6 +156,10 @@ class LatentModel(Model):
         """Which components (R, K) are starved of rows, are narrowed to a floor, and are thin."""
         with np.errstate(all="ignore"):
             return self._flaws(parameters, statistics.counts, statistics.squares)
+
+    def runs_at_once(self, starts: Any, data: Data) -> int:
+        n_numbers = sum(leaf[0].size for leaf in leaves(starts))
+        return max(_RACE_NUMBERS // n_numbers, 1)
 
     def penalty(self, parameters: Any, statistics: Any) -> np.ndarray:
         counts = statistics.counts

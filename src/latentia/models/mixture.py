@@ -56,9 +56,16 @@ class MixtureModel(LatentModel):
     def from_partition(
         self, block: Block, weights: np.ndarray, rng: np.random.Generator
     ) -> MixtureParameters:
-        counts = weights.sum(axis=-1) + 0.1 * self.row_weight
-        counts *= block.row_weights.sum() / counts.sum(axis=-1, keepdims=True)
-        return MixtureParameters(self.weighting.maximize(counts), self.emissions.start(block, weights))
+        return MixtureParameters(
+            self.starting_weights(block, weights.sum(axis=-1)), self.emissions.start(block, weights)
+        )
+
+    def starting_weights(self, block: Block, counts: np.ndarray) -> np.ndarray:
+        """For parts of a block that hold `counts` (R, K). None is left at zero."""
+        counts = counts + 0.1 * self.row_weight
+        return self.weighting.maximize(
+            counts * (block.row_weights.sum() / counts.sum(axis=-1, keepdims=True))
+        )
 
     def plan(self, parameters: MixtureParameters, missing: np.ndarray) -> Plan:
         return self.emissions.plan(

@@ -7,7 +7,7 @@ import numpy as np
 from latentia.core.errors import InputError
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
-from latentia.families.gaussian.algebra import Precision
+from latentia.families.gaussian.algebra import Precision, positive_definite
 from latentia.families.gaussian.structures import Structure
 from latentia.families.priors import NormalInverseWishart, fitted_to
 
@@ -37,18 +37,17 @@ class GaussianPrior:
         given = spread**2 / n_components ** (2 / size) if prior.scale is None else prior.scale
         shape = (size, size) if np.ndim(given) == 2 else (size,)
         scatter = fitted_to(given, shape, "The prior scale")
-        scatter = scatter if scatter.ndim == 2 else np.diag(scatter)
         freedom = size + 2 if prior.degrees_of_freedom is None else prior.degrees_of_freedom
         if not (prior.mean_precision >= 0 and freedom > 0 and np.allclose(scatter, scatter.T)):
             raise InputError(
                 "The prior needs mean_precision >= 0, degrees_of_freedom > 0 and a symmetric scale"
             )
-        if np.isnan(Precision.of(scatter[None, None]).log_determinant).any():
-            raise InputError("The prior scale must be positive definite")
+        positive_definite((1, *shape)).check(scatter[None], "The prior scale")
         count = freedom + 2 if structure.is_diagonal else freedom + size + 1
         # A variance that columns or components share has one prior, not one for each.
         sharers = (size if structure.shape == "I" else 1) * (n_components if structure.is_tied else 1)
-        scatter = np.diag(scatter) if structure.is_diagonal else scatter
+        if (scatter.ndim == 1) != structure.is_diagonal:
+            scatter = np.diag(scatter)
         return cls(mean, prior.mean_precision, scatter / sharers, count / sharers + 1)
 
     def update(self, data: Moments, fixed_mean: np.ndarray | None) -> Moments:

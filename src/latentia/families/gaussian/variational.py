@@ -86,7 +86,7 @@ class VariationalGaussian(Gaussian):
         student = Student(self.covariance_type, columns=self.columns, centre=self.centre, spread=self.spread)
         if self.structure.code != "VVI":
             return [student], [StudentParameters(parameters.means, scales, student_freedom)]
-        singles = np.eye(len(self.centre), dtype=bool)
+        singles = np.arange(len(self.centre))[:, None]
         return (
             [
                 replace(student, columns=self.columns.only(j), centre=self.centre[j], spread=self.spread[j])
