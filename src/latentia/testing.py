@@ -1,6 +1,7 @@
 """Check a family of your own against the laws that ours obey."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,27 @@ from latentia.core.statistics import merge
 from latentia.core.trees import flatten, take
 from latentia.engine.loop import Engine
 from latentia.estimators.mixture import Mixture
+from latentia.families import CustomFamily
+from latentia.families.integration import Mass, integrate
 from latentia.sources.base import Dataset
 
+_MASS_TOLERANCE = 0.02  # Beyond the sampling error. Less would fail tails that the proposal reaches poorly.
 
-def check_family(family: Any, X: Any, n_components: int = 2, **options: Any) -> None:
+
+def check_family(
+    family: Any, X: Any, n_components: int = 2, *, conditional: bool = False, **options: Any
+) -> None:
     """Raise an `AssertionError` that names the first law that `family` breaks on the rows `X`.
 
-    `X` should be a few hundred typical rows. `options` go to `Mixture`.
+    `X` should be a few hundred typical rows. `options` go to `Mixture`. A `conditional` density, such
+    as that of counts given their total, is not asked to integrate to 1.
     """
     with warnings.catch_warnings(action="ignore"):
         start = Mixture(n_components, family, n_init=1, max_iter=0, random_state=0, **options).fit(X)
     model, parameters = start._model, start._parameters()
     block = join(start._blocks(start._open(X)).collect(lambda block: block))
     with np.errstate(all="ignore"):
-        for law in LAWS:
+        for law in LAWS + ([] if conditional else [the_density_integrates_to_one]):
             try:
                 law(model, parameters, block)
             except AssertionError as error:
@@ -99,7 +107,7 @@ def a_fixed_point_is_a_maximum(model: Any, parameters: Any, block: Block) -> Non
 
 
 def samples_have_the_density(model: Any, parameters: Any, block: Block) -> None:
-    """Rows drawn from one component have that component's density, which integrates to 1."""
+    """Rows drawn from one component have that component's density."""
     if model.n_components < 2 or not all(family.can_draw for family in model.emissions.families):
         return
     rng, own, n_rows = np.random.default_rng(0), take(parameters, 0).emissions, 20_000
@@ -114,6 +122,81 @@ def samples_have_the_density(model: Any, parameters: Any, block: Block) -> None:
     shares = np.exp(log_densities - np.logaddexp.reduce(log_densities))
     # Under equal weights, each component's posterior probability averages 1 / K.
     assert_allclose(shares.mean(axis=1), 1 / model.n_components, atol=0.008)
+
+
+def the_density_integrates_to_one(model: Any, parameters: Any, block: Block) -> None:
+    """Each component's density, with all its constants, integrates or sums to 1."""
+    rng, fitted = np.random.default_rng(0), Engine().within(1).climb(model, Dataset.of(block), parameters)[0]
+    shares = model.responsibilities(fitted.parameters, block)
+    for family, own in zip(model.emissions.families, take(fitted.parameters, 0).emissions, strict=True):
+        if not isinstance(family, CustomFamily):
+            continue
+        x = block.columns(family.columns.index).T
+        complete = ~np.isnan(x).any(axis=1)
+        for k, share in enumerate(shares[:, complete]):
+            if family.can_draw:
+                rows = np.asarray(family.sample(own, np.full(5000, k), rng), float)
+            elif share.sum() > 20:
+                rows = x[complete][rng.random(len(share)) < share]
+            else:
+                continue
+            _assert_unit_mass(
+                lambda x, f=family, p=own, k=k: f.log_density(p, x)[:, k], rows, family.can_draw, rng
+            )
+
+
+def _assert_unit_mass(
+    log_density: Callable[..., np.ndarray], rows: np.ndarray, are_drawn: bool, rng: np.random.Generator
+) -> None:
+    whole = (rows == np.rint(rows)).all(axis=0)
+    if np.linalg.matrix_rank(rows - rows[0]) < rows.shape[1] or _has_point_mass(rows[:, ~whole], are_drawn):
+        return  # No integral over the columns applies.
+    mass = integrate(log_density, rows, whole, rng)
+    if _could_be_one(mass):
+        return
+    # Whole numbers in the data may be rounded measurements. Those that the family draws are counts.
+    if whole.any() and not are_drawn:
+        unrounded = integrate(
+            log_density, rows + whole * rng.uniform(-0.5, 0.5, rows.shape), np.zeros_like(whole), rng
+        )
+        if unrounded.is_reliable and _could_be_one(unrounded):
+            return
+    # A regression is the density of one column given the others.
+    is_regression = rows.shape[1] > 1 and any(
+        all(_is_conditional(log_density, rows, column, row, rng) for row in rows[:: len(rows) // 4])
+        for column in range(rows.shape[1])
+    )
+    assert is_regression, (
+        f"Over the range of its rows, a component's density has the mass {mass.inside:.3g}. "
+        "If it is a density given some of the columns, pass conditional=True"
+    )
+
+
+def _has_point_mass(measurements: np.ndarray, are_drawn: bool) -> bool:
+    """As a hurdle has. Rounded data ties all along its range, so there only a tie at either end counts."""
+    return any(
+        max(np.mean(column == column.min()), np.mean(column == column.max())) > (0.01 if are_drawn else 0.1)
+        for column in measurements.T
+    )
+
+
+def _could_be_one(mass: Mass) -> bool:
+    slack = _MASS_TOLERANCE + 4 * mass.error
+    return mass.inside < 1 + slack and (mass.anywhere > 1 - 2 * slack or not mass.is_reliable)
+
+
+def _is_conditional(
+    log_density: Callable[..., np.ndarray],
+    rows: np.ndarray,
+    column: int,
+    row: np.ndarray,
+    rng: np.random.Generator,
+) -> bool:
+    """Whether the density integrates to 1 over one column, with the others as in `row`."""
+    own, is_free = rows[:, [column]], np.arange(len(row)) == column
+    is_discrete = (own == np.rint(own)).all(axis=0)
+    mass = integrate(lambda values: log_density(np.where(is_free, values, row)), own, is_discrete, rng)
+    return _could_be_one(mass) and mass.inside > 0.4  # At the edge of the rows, half may lie beyond them.
 
 
 LAWS = [

@@ -44,7 +44,10 @@ class Stopping:
             stops[at_rest | (remaining * _CAUTION < self.gap * row_unit(data))] = Stop.TOL
         else:
             stops[np.abs(state.gains[:, 1]) < self.tol * weight] = Stop.TOL
-        stops[must_rise & (gain < -_REAL_FALL * self.rounding * size)] = Stop.OBJECTIVE_FELL
+        # Our own M-steps fall only by rounding, which a covariance on its floor magnifies.
+        harmless = 0 if model.is_opaque else DEFAULT_GAP / _CAUTION * min(row_unit(data), 1)
+        real_fall = np.maximum(_REAL_FALL * self.rounding * size, harmless)
+        stops[must_rise & (gain < -real_fall)] = Stop.OBJECTIVE_FELL
         stops[~np.isfinite(state.objective)] = Stop.NOT_FINITE
         return stops
 

@@ -1,0 +1,87 @@
+"""A checkpoint resumes the fit that wrote it, and no other."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from support import clusters
+
+from latentia import HMM, GaussianMixture, InputError, Mixture
+from latentia.fitting import checkpoint
+
+X, LABELS = clusters([(0, 0), (4, 0)], 30_000)
+COUNTS = np.rint(np.abs(X))
+LAST = np.arange(len(X)) == len(X) - 1
+
+
+@pytest.fixture
+def killed(tmp_path, monkeypatch):
+    """Runs a fit until it has saved so many times, and gives a model that would resume it."""
+    write = checkpoint.write_model
+
+    def kill(model, rows, n_saves=1, **options):
+        saves = []
+
+        def write_then_die(journal, path):
+            write(journal, path)
+            saves.append(path)
+            if len(saves) == n_saves:
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+        monkeypatch.setattr(checkpoint, "write_model", write_then_die)
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(checkpoint=tmp_path / "checkpoint").fit(rows, **options)
+        return model
+
+    return kill
+
+
+@pytest.mark.parametrize(
+    ("model", "before", "after"),
+    [
+        (GaussianMixture(2), {"rows": X}, {"X": X + 1e-9 * LAST[:, None]}),
+        (
+            GaussianMixture(2),
+            {"rows": X, "sample_weight": 1 + LAST},
+            {"X": X, "sample_weight": 1 + np.roll(LAST, -1)},
+        ),
+        (
+            GaussianMixture(2),
+            {"rows": X, "labels": np.where(LAST, 1, -1)},
+            {"X": X, "labels": np.where(LAST, 0, -1)},
+        ),
+        (HMM(2), {"rows": X, "lengths": [59_000, 1000]}, {"X": X, "lengths": [59_001, 999]}),
+        (
+            Mixture(2, "poisson"),
+            {"rows": sparse.csr_array(COUNTS)},
+            {"X": sparse.csr_array(COUNTS + LAST[:, None])},
+        ),
+    ],
+    ids=["cell", "weight", "label", "length", "sparse"],
+)
+def test_a_change_to_the_last_row_is_refused(killed, model, before, after):
+    model = killed(model.set_params(n_init=1, random_state=0), **before)
+    with pytest.raises(InputError, match="not a checkpoint of this data"):
+        model.fit(**after)
+
+
+def test_another_seed_or_warm_start_is_refused(killed, tmp_path):
+    model = killed(GaussianMixture(2, n_init=1, random_state=np.int64(0)), X)
+    with pytest.raises(InputError, match="not a checkpoint"):
+        model.set_params(random_state=np.int64(1)).fit(X)
+    killed(model.set_params(random_state=0).fit(X).set_params(warm_start=True), X)
+    model.means_ += 1
+    with pytest.raises(InputError, match="not a checkpoint"):
+        model.fit(X)
+
+
+def test_a_fit_that_is_killed_after_it_set_a_row_aside_resumes(killed, monkeypatch, tmp_path):
+    rows = np.r_[clusters([(0, 0), (200, 0)], 150)[0], [[100, 0]]]
+    saves, options = [], {"n_components": 2, "n_init": 1, "random_state": 0}
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "write_model", lambda *_: saves.append(1))
+    with pytest.warns(UserWarning, match="set aside"):
+        expected = GaussianMixture(**options, checkpoint=tmp_path / "other").fit(rows)
+    model = killed(GaussianMixture(**options), rows, len(saves) - 1)
+    with pytest.warns(UserWarning, match="set aside"):
+        assert (model.fit(rows).means_ == expected.means_).all()
