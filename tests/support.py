@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 
+from latentia.core.storage import write_model
+
 ROOT = Path(__file__).parent.parent
 TABLES = ROOT / "examples" / "data"
 SHARED = ROOT.parent / "shared" / "data"
@@ -50,3 +52,18 @@ def never_falls(history):
 
 def with_gaps(X, share, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def die_after_saves(monkeypatch, n_saves):
+    """Make a fit save its checkpoint in every step, and be killed once, after so many saves."""
+    saves = []
+
+    def write_then_die(journal, path):
+        write_model(journal, path)
+        saves.append(path)
+        if len(saves) == n_saves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("latentia.fitting.checkpoint.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("latentia.fitting.checkpoint.write_model", write_then_die)
+    return saves

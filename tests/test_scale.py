@@ -14,12 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from distributed import Client, LocalCluster
-from support import TEXTBOOK, agreement, blobs, clusters, table, with_gaps
+from support import TEXTBOOK, agreement, blobs, clusters, die_after_saves, table, with_gaps
 
 import latentia
 from latentia import HMM, GaussianMixture, Mixture
 from latentia.engine.progress import Progress
-from latentia.fitting import checkpoint
 from latentia.inputs import opening
 from latentia.sources import device
 
@@ -240,17 +239,10 @@ def test_the_triton_kernel(job, tmp_path):
 )
 @pytest.mark.parametrize("survived", [2, 9])
 def test_a_killed_fit_resumes_to_the_same_bits(tmp_path, monkeypatch, options, survived):
-    path, rows, saves, write = tmp_path / "fit.checkpoint", X[::3], [], checkpoint.write_model
+    path, rows = tmp_path / "fit.checkpoint", X[::3]
     expected = GaussianMixture(**options, random_state=0).fit(rows)
 
-    def write_then_die(journal, target):
-        write(journal, target)
-        saves.append(target)
-        if len(saves) == survived:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(checkpoint, "write_model", write_then_die)
+    die_after_saves(monkeypatch, survived)
     with pytest.raises(KeyboardInterrupt):
         GaussianMixture(**options, random_state=0, checkpoint=path).fit(rows)
     with pytest.raises(ValueError, match="not a checkpoint of this data"):

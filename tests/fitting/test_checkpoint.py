@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from support import clusters
+from support import clusters, die_after_saves
 
 from latentia import HMM, GaussianMixture, InputError, Mixture
-from latentia.fitting import checkpoint
 
 X, LABELS = clusters([(0, 0), (4, 0)], 30_000)
 COUNTS = np.rint(np.abs(X))
@@ -16,19 +15,9 @@ LAST = np.arange(len(X)) == len(X) - 1
 @pytest.fixture
 def killed(tmp_path, monkeypatch):
     """Runs a fit until it has saved so many times, and gives a model that would resume it."""
-    write = checkpoint.write_model
 
     def kill(model, rows, n_saves=1, **options):
-        saves = []
-
-        def write_then_die(journal, path):
-            write(journal, path)
-            saves.append(path)
-            if len(saves) == n_saves:
-                raise KeyboardInterrupt
-
-        monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-        monkeypatch.setattr(checkpoint, "write_model", write_then_die)
+        die_after_saves(monkeypatch, n_saves)
         with pytest.raises(KeyboardInterrupt):
             model.set_params(checkpoint=tmp_path / "checkpoint").fit(rows, **options)
         return model
@@ -77,9 +66,7 @@ def test_another_seed_or_warm_start_is_refused(killed, tmp_path):
 
 def test_a_fit_that_is_killed_after_it_set_a_row_aside_resumes(killed, monkeypatch, tmp_path):
     rows = np.r_[clusters([(0, 0), (200, 0)], 150)[0], [[100, 0]]]
-    saves, options = [], {"n_components": 2, "n_init": 1, "random_state": 0}
-    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(checkpoint, "write_model", lambda *_: saves.append(1))
+    saves, options = die_after_saves(monkeypatch, None), {"n_components": 2, "n_init": 1, "random_state": 0}
     with pytest.warns(UserWarning, match="set aside"):
         expected = GaussianMixture(**options, checkpoint=tmp_path / "other").fit(rows)
     model = killed(GaussianMixture(**options), rows, len(saves) - 1)

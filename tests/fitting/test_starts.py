@@ -22,17 +22,18 @@ def test_rows_as_starting_means_starve_no_component_in_many_dimensions(seed):
     assert model.weights_.min() * len(X) > 2 * 24
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_component_that_collapses_past_all_finite_numbers_is_reseeded(seed):
-    X = clusters([[0] * 16, [3] * 16], 1000, seed)[0].astype(np.float32)
-    X[:5] = 1.5 + X[:5] / 5
+def test_a_component_that_rounding_leaves_indefinite_is_reseeded(monkeypatch):
+    # Sums over many rows do this to a component on one row now and then. Here they always do.
+    monkeypatch.setattr("latentia.families.gaussian.expanded._CANCELLED", -1e-9)
+    X = clusters([[0] * 32, [1] * 32], 3000)[0].astype(np.float32)
     start = {
-        "weights_init": [0.498, 0.498, 0.004],
-        "means_init": [[0] * 16, [3] * 16, [1.5] * 16],
-        "precisions_init": np.eye(16) * np.array([1, 1, 20])[:, None, None],
+        "weights_init": [0.5, 0.5 - 1e-6, 1e-6],
+        "means_init": [[0] * 32, [1] * 32, X[0]],
+        "precisions_init": np.eye(32) * np.array([1, 1, 3])[:, None, None],
     }
-    with pytest.warns(FitWarning, match="reseeded|dropped|too few"):
-        model = GaussianMixture(3, **start, accelerate=False, max_iter=20, random_state=0).fit(X)
+    with pytest.warns(FitWarning, match="reseeded"):
+        model = GaussianMixture(3, **start, accelerate=False, max_iter=2, random_state=0).fit(X)
+    assert model.weights_.min() * len(X) > 32
     assert model.log_likelihood_ == pytest.approx(model.log_likelihood(X))
 
 

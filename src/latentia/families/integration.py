@@ -30,18 +30,19 @@ def integrate(
     The proposal is a t distribution with the rows' rank correlations, mapped onto each column's quantiles.
     """
     # A count k stands for the interval around it, which turns its sum into an integral.
-    rows = rows + is_discrete * rng.uniform(-0.5, 0.5, rows.shape)
-    scores = stats.norm.ppf(stats.rankdata(rows, axis=0) / (len(rows) + 1))
+    spread = rows + is_discrete * rng.uniform(-0.5, 0.5, rows.shape)
+    scores = stats.norm.ppf(stats.rankdata(spread, axis=0) / (len(rows) + 1))
     shape = _shrunk(np.atleast_2d(np.corrcoef(scores.T)), len(rows))
     proposal = stats.multivariate_t(shape=shape, df=max(_FREEDOM, 2 * len(shape)))
     drawn = proposal.rvs(_N_DRAWS, random_state=rng).reshape(_N_DRAWS, -1)
     n_knots = min(3 + int(np.sqrt(len(rows)) / len(shape) * 2), _MOST_KNOTS)
-    points, log_slopes = np.transpose(
-        [_mapped(z, own, n_knots) for z, own in zip(drawn.T, rows.T, strict=True)], (1, 2, 0)
-    )
-    points, rows = (np.where(is_discrete, np.rint(own), own) for own in (points, rows))
+    mapped = [_mapped(z, own, n_knots) for z, own in zip(drawn.T, spread.T, strict=True)]
+    unrounded = np.column_stack([values for values, _ in mapped])
+    points = np.where(is_discrete, np.rint(unrounded), unrounded)
     with np.errstate(all="ignore"):
-        log_ratios = log_density(points) + log_slopes.sum(axis=1) - proposal.logpdf(drawn)
+        log_ratios = (
+            log_density(points) + sum(log_slopes for _, log_slopes in mapped) - proposal.logpdf(drawn)
+        )
         ratios = np.nan_to_num(np.exp(np.minimum(log_ratios, 200)))
     inside = ratios * ((points >= rows.min(axis=0)) & (points <= rows.max(axis=0))).all(axis=1)
     is_reliable = inside.sum() ** 2 > _LEAST_EFFECTIVE * (inside**2).sum()
