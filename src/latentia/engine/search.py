@@ -25,6 +25,10 @@ class Effort:
     race: Race = field(default_factory=Race)
 
 
+#: Runs on their way to collapse lead any race, so here nobody is dropped before that has shown.
+PATIENT = Effort(width=16, patience=1, race=Race(first_cull=60))
+
+
 def search(
     engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
 ) -> list[Run]:
@@ -76,10 +80,27 @@ def polish(engine: Engine, model: Model, data: Data, run: Run) -> Run:
     return engine.climb(model, data, state)[0]
 
 
+def polish_best(engine: Engine, model: Model, data: Data, runs: list[Run]) -> Run:
+    """`polish` the leader of a search and, if it degenerates on its way up, those behind it."""
+    best = polish(engine, model, data, runs[0])
+    for run in runs[1:]:
+        if run.rank > best.rank:
+            best = max(best, polish(engine, model, data, run), key=lambda run: run.rank)
+    return best
+
+
 def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:
     starts = concatenate([batch for batch in batches if batch is not None])
-    engine.progress.record(len(leaves(starts)[0]) * data.n_rows)  # Making a start reads the rows too.
-    return engine.climb(model, data, starts, race)
+    n_runs, heat = len(leaves(starts)[0]), model.runs_at_once(starts, data)
+    engine.progress.record(n_runs * data.n_rows)  # Making a start reads the rows too.
+    if n_runs <= heat:
+        return engine.climb(model, data, starts, race)
+    runs: list[Run] = []
+    for first in range(0, n_runs, heat):
+        found = engine.climb(model, data, take(starts, slice(first, first + heat)), race)
+        runs = sorted(runs + [run.alone() for run in found], key=lambda run: run.rank, reverse=True)
+        race = replace(race, bar=max(race.bar, runs[0].objective - runs[0].penalty))
+    return runs
 
 
 def _distinct(runs: list[Run], same: float, most: int = 6) -> list[Run]:

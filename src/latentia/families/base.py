@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, non_negative
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.kernels.features import Feature
@@ -31,7 +32,8 @@ class Columns:
     companion: int | None = None  # The column of exposures or trials.
 
     def only(self, keep: np.ndarray) -> "Columns":
-        chosen = np.flatnonzero(keep)
+        """Those that a mask or an index picks."""
+        chosen = np.flatnonzero(keep) if keep.dtype == bool else keep
         return Columns(
             self.index[chosen],
             tuple(self.names[c] for c in chosen),
@@ -147,6 +149,10 @@ class Family(ABC):
     def standardize(self, parameters: Any) -> Any:
         return parameters
 
+    def lifted(self, previous: Any, parameters: Any, rows: np.ndarray) -> Any:
+        """The parameters after `boundary.lifted`, for components that hold `rows` (R, K, 1)."""
+        return parameters
+
     def n_outcomes(self) -> float:
         """How many different rows are possible, which bounds what the data can identify."""
         return np.inf
@@ -163,16 +169,28 @@ class Family(ABC):
         """Which components (R, K) are far narrower than the typical one in some direction."""
         return False
 
-    def check(self, parameters: Any) -> None:
-        """Refuse starting values that are not parameters of this family."""
-        for name, values in vars(parameters).items():
-            if (values < 0).any():
-                raise InputError(f"Starting values for {name!r} cannot be negative")
+    def domains(self, parameters: Any, n_components: int) -> dict[str, Domain]:
+        """What each of one run's arrays may hold."""
+        return dict.fromkeys(vars(parameters), non_negative((n_components, len(self.columns.index))))
+
+    def check_state(self, n_columns: int) -> None:
+        """Refuse a family, read from a file, that does not fit blocks of `n_columns` columns."""
+        columns = self.columns
+        slots = np.append(columns.index, columns.companion or 0)
+        if slots.dtype.kind not in "iu" or not ((slots >= 0) & (slots < n_columns)).all():
+            raise InputError(f"The {self.name} family's columns must be numbered from 0 to {n_columns - 1}")
+        if not columns.index.shape == (len(columns.names),) == (len(columns.levels),):
+            raise InputError(f"The {self.name} family's columns must each have an index, a name and levels")
 
     @property
     def is_coarse(self) -> bool:
         """Whether tied rows are to be expected, as among counts or roughly rounded measurements."""
         return True
+
+    @property
+    def collapses_alone(self) -> bool:
+        """Whether even a single component can shrink onto some of the rows."""
+        return False
 
     @property
     def n_features(self) -> float:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.domains import Domain
 from latentia.core.storage import stored
-from latentia.families import counting
+from latentia.families import boundary, counting
 from latentia.families.base import Columns, General, Linear, Trait, state
 from latentia.families.binomial import Probabilities
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
@@ -44,13 +44,20 @@ class Categorical(LinearFamily):
             return super().imagined_sums(prior)
         return prior.pseudo_counts(self.average_row.shape)
 
-    def check(self, parameters: Probabilities) -> None:
-        super().check(parameters)
-        if not np.allclose(self._totals(parameters.probabilities), 1):
-            raise InputError("Starting probabilities must sum to 1 over each column's levels")
+    def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
+        return {
+            "probabilities": Domain(
+                (n_components, int(self._sizes.sum())),
+                "not be negative, and must sum to 1 over each column's levels",
+                lambda values: (values >= 0).all() and np.allclose(self._totals(values), 1),
+            )
+        }
 
     def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * int((self._sizes - 1).sum())}
+
+    def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
+        return Probabilities(boundary.lifted(previous.probabilities, parameters.probabilities, rows))
 
     def n_outcomes(self) -> float:
         return float(self._sizes[:30].prod(dtype=float)) if self.coded else np.inf
@@ -79,9 +86,15 @@ class Categorical(LinearFamily):
         return np.array([(table.T @ responsibilities).argmax(axis=0) for table in self._tables(parameters)])
 
     def embed(self, block: Block) -> Any:
-        codes = np.repeat(block.columns(self.columns.index), self._sizes, axis=0)
-        levels = np.concatenate([np.arange(size) for size in self._sizes])[:, None]
-        return counting.fill_with_means(np.where(np.isnan(codes), np.nan, np.sqrt(2) * (codes == levels)))
+        """An indicator for each level, in float32 as there may be many. A blank has the levels' shares."""
+        points = np.empty((self._sizes.sum(), block.n_rows), np.float32)
+        tables = np.split(points, self._sizes.cumsum()[:-1])
+        for codes, table in zip(block.columns(self.columns.index), tables, strict=True):
+            np.equal(codes, np.arange(len(table))[:, None], out=table)
+            if (blank := np.isnan(codes)).any():
+                table[:, blank] = table.sum(axis=1, keepdims=True) / max((~blank).sum(), 1)
+        points *= np.sqrt(2)
+        return points
 
     @cached_property
     def _sizes(self) -> np.ndarray:
@@ -137,6 +150,9 @@ class Multinomial(Categorical):
             return self.coefficients(parameters) @ counts - total * np.log(seen_share), statistics
 
         return evaluate
+
+    def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
+        return super().lifted(previous, parameters, rows * self.typical_total)
 
     def log_base(self, block: Block) -> np.ndarray:
         counts = counting.counts_of(block, self.columns)

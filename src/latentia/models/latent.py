@@ -1,7 +1,7 @@
 """What mixtures and hidden Markov models share: each row comes from one of K hidden components."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import islice
@@ -10,15 +10,18 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.block import Block
+from latentia.core.domains import Domain, check_all
 from latentia.core.errors import InputError
-from latentia.core.protocols import COLLAPSE_PENALTY, Model
-from latentia.core.trees import concatenate, take
+from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
+from latentia.core.trees import concatenate, leaves, take
 from latentia.families.priors import fitted_to
 from latentia.models import moves, partitions
 from latentia.models.emissions import Emissions
 from latentia.sources.base import Dataset
 
 _START_CELLS = 2**19  # Partitions are turned into parameters this many weights at a time.
+# A climbing run holds about 25 times its parameters. Larger heats drop weak runs sooner, for more memory.
+_RACE_NUMBERS = 2**19
 _SMALL = 4
 _VANISHED = 1e-2  # Of one row's weight.
 
@@ -66,8 +69,16 @@ class LatentModel(Model):
         """Parameters or statistics with their components in this order."""
 
     @abstractmethod
-    def check(self, parameters: Any) -> None:
-        """Refuse starting values that are not valid."""
+    def domains(self, parameters: Any) -> dict[str, Domain]:
+        """What one run's arrays may hold, by their names in `named`."""
+
+    @abstractmethod
+    def resized(self, n_components: int) -> Self:
+        """The model for another number of components, where it is not known which of them are left."""
+
+    def check(self, parameters: Any, title: Callable[[str], str]) -> None:
+        """Refuse the first run's parameters if they are not valid. `title` names one for the message."""
+        check_all(self.domains(parameters), self.named(take(parameters, 0)), title)
 
     def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
         block = data.block
@@ -146,6 +157,10 @@ class LatentModel(Model):
         with np.errstate(all="ignore"):
             return self._flaws(parameters, statistics.counts, statistics.squares)
 
+    def runs_at_once(self, starts: Any, data: Data) -> int:
+        n_numbers = sum(leaf[0].size for leaf in leaves(starts))
+        return max(_RACE_NUMBERS // n_numbers, 1)
+
     def penalty(self, parameters: Any, statistics: Any) -> np.ndarray:
         counts = statistics.counts
         starved, narrowed, thin = self.flaws(parameters, statistics)
@@ -159,6 +174,12 @@ class LatentModel(Model):
     def standardize(self, parameters: Any) -> Any:
         return replace(parameters, emissions=self.emissions.standardize(parameters.emissions))
 
+    def lifted(self, previous: Any, parameters: Any, statistics: Any) -> Any:
+        rows = statistics.counts / self.row_weight
+        return replace(
+            parameters, emissions=self.emissions.lifted(previous.emissions, parameters.emissions, rows)
+        )
+
     @cached_property
     def ascends(self) -> bool:
         return all(family.ascends for family in self.emissions.families)
@@ -167,14 +188,19 @@ class LatentModel(Model):
     def normalizes(self) -> bool:  # type: ignore[override]
         return all(family.is_builtin for family in self.emissions.families)
 
+    @property
+    def is_opaque(self) -> bool:  # type: ignore[override]
+        return not self.normalizes
+
     def _flaws(
         self, parameters: Any, counts: np.ndarray, squares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        narrowed = np.zeros(counts.shape, bool)
-        if counts.shape[1] == 1:
-            return narrowed, narrowed, narrowed
+        narrowed, is_alone = np.zeros(counts.shape, bool), counts.shape[1] == 1
         for family, own in zip(self.emissions.families, parameters.emissions, strict=True):
-            narrowed |= _per_component(family.collapsed(own), counts)
+            if family.collapses_alone or not is_alone:
+                narrowed |= _per_component(family.collapsed(own), counts)
+        if is_alone:
+            return np.zeros_like(narrowed), narrowed, np.zeros_like(narrowed)
         needed, comfortable = self._rows_needed
         rows = counts / self.row_weight
         thin = rows < comfortable
@@ -207,12 +233,6 @@ class LatentModel(Model):
 def _per_component(flags: Any, like: np.ndarray) -> Any:
     """With mixtures as emissions, a state has several components of a family."""
     return flags.reshape(*like.shape, -1).any(axis=-1) if np.ndim(flags) else flags
-
-
-def check_probabilities(probabilities: Mapping[str, np.ndarray]) -> None:
-    for name, values in probabilities.items():
-        if (values < 0).any() or not np.allclose(values.sum(axis=-1), 1, rtol=0, atol=1e-6):
-            raise InputError(f"The given {name} must not be negative, and must sum to 1")
 
 
 def label_mask(block: Block, n_components: int) -> np.ndarray:
