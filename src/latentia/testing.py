@@ -29,8 +29,8 @@ def check_family(
     """
     with warnings.catch_warnings(action="ignore"):
         start = Mixture(n_components, family, n_init=1, max_iter=0, random_state=0, **options).fit(X)
-    model, parameters = start._model, start._parameters()
-    block = join(start._blocks(start._open(X)).collect(lambda block: block))
+    model, parameters = start.model_.model, start.model_.parameters
+    block = join(start.model_.blocks(start.read(X)).collect(lambda block: block))
     with np.errstate(all="ignore"):
         for law in LAWS + ([] if conditional else [the_density_integrates_to_one]):
             try:

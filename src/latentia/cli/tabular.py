@@ -15,14 +15,17 @@ from latentia.cli.large import LargeTable, as_table
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
-from latentia.estimators.streaming import verdicts
 from latentia.estimators.summary import Findings, Grid, plural
 from latentia.families import Binomial, Family, Poisson
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_family
 from latentia.inputs.opening import Input
+from latentia.models.fitted import FittedModel
 from latentia.tables import Table, write_table
+from latentia.tables.arrays import as_numpy
 from latentia.tables.missing import markers_among, without_markers
+
+_OTHER_UNIT = 20  # A third of the 60 between units, which leaves room for unusual rows.
 
 
 def cluster(arguments: Namespace) -> Outcome:
@@ -59,7 +62,7 @@ def impute(arguments: Namespace) -> Outcome:
             _write_filled, imputer, sheet, data, {name: name for name in data.column_names}, arguments.draws
         ),
     )
-    fillable = [*imputer.families_, *imputer.mixture_._schema.constants]
+    fillable = [*imputer.families_, *imputer.mixture_.model_.schema.constants]
     blanks = {name: data[name].null_count for name in fillable if data[name].null_count}
     filled = Grid(
         "Blanks filled", ["column", "cells"], [[name, f"{count:,}"] for name, count in blanks.items()]
@@ -70,7 +73,7 @@ def impute(arguments: Namespace) -> Outcome:
 
 def predict(arguments: Namespace, model: Any) -> Outcome:
     core = getattr(model, "mixture_", model)
-    schema, identifier = core._schema, getattr(core, "id", None)
+    schema, identifier = core.model_.schema, getattr(core, "id", None)
     roles = [str(name) for name in (identifier, getattr(core, "time", None)) if name is not None]
     words = {
         field.name: field.levels
@@ -100,6 +103,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
                 for name, cells in zip(sources, data.columns, strict=True)
             }
         )
+    _check_durations(core.model_, sheet, sources)
     with sheet.locating_errors():
         log_likelihood = core.log_likelihood(data)
     findings = Findings(
@@ -114,6 +118,20 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
         else partial(_write_filled, model, sheet, data, sources, None)
     )
     return Outcome(findings, facts, write=write, prints_rows=True, reword=sheet.reword)
+
+
+def _check_durations(fitted: FittedModel, sheet: Sheet, sources: Mapping[str, str]) -> None:
+    """8:15 is 495, and 8:15:00 is 60 times that. Only the model's means tell which it was fitted on."""
+    if not isinstance(sheet.table, Table) or not sheet.table.durations:
+        return
+    for trait in fitted.traits:
+        if (name := sources.get(trait.column)) in sheet.table.durations and trait.level is None:
+            typical, means = np.nanmedian(np.abs(as_numpy(sheet.table.values[name]))), np.abs(trait.means)
+            if typical and not means.min() / _OTHER_UNIT < typical < means.max() * _OTHER_UNIT:
+                raise InputError(
+                    f"Column {name!r} seems to be in another unit than the model was fitted on. "
+                    "Write its times as they were then: all like 8:15, or all like 8:15:00"
+                )
 
 
 def _read(
@@ -221,9 +239,9 @@ def _write_verdicts(model: Any, sheet: Sheet, data: pa.Table | Input, path: str)
         if isinstance(sheet.table, LargeTable):
             for chunk in sheet.table.chunks():
                 own = Input.of(sheet.table.without_codes(chunk), model.n_jobs)
-                yield beside(as_table(chunk), next(verdicts(model, own)))
+                yield beside(as_table(chunk), next(model.model_.verdicts(own)))
         else:
-            yield beside(sheet.rows(), next(verdicts(model, model._open(data))))
+            yield beside(sheet.rows(), next(model.model_.verdicts(model.read(data))))
 
     write_table(parts(), path)
 

@@ -1,15 +1,16 @@
 """The arguments that every fit shares, checked once."""
 
+from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 from latentia.core.errors import InputError
+from latentia.core.types import Seed, Starts
 from latentia.engine.stopping import Stopping
 
 
-def stopping_from(tol: Any, param_tol: Any, max_iter: Any) -> Stopping:
+def stopping_from(tol: object, param_tol: object, max_iter: object) -> Stopping:
     return Stopping(
         None if tol is None else number("tol", tol),
         None if param_tol is None else number("param_tol", param_tol),
@@ -17,7 +18,7 @@ def stopping_from(tol: Any, param_tol: Any, max_iter: Any) -> Stopping:
     )
 
 
-def starts_from(n_init: Any) -> int | str:
+def starts_from(n_init: object) -> Starts:
     return (
         "auto"
         if isinstance(n_init, str) and n_init == "auto"
@@ -25,7 +26,7 @@ def starts_from(n_init: Any) -> int | str:
     )
 
 
-def generator_from(random_state: Any) -> np.random.Generator:
+def generator_from(random_state: Seed) -> np.random.Generator:
     """None takes fresh entropy, and leaves NumPy's global state alone."""
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1))
@@ -36,19 +37,19 @@ def generator_from(random_state: Any) -> np.random.Generator:
     )
 
 
-def number(name: str, value: Any, *, above_zero: bool = False) -> float:
+def number(name: str, value: object, *, above_zero: bool = False) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf or (above_zero and not value):
         raise InputError(f"{name} must be a number {'above' if above_zero else 'from'} 0, not {value!r}")
     return float(value)
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number from {least}, not {value!r}")
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Any) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value

@@ -4,12 +4,12 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from latentia.core.documentation import documented
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import Saveable
@@ -18,11 +18,11 @@ from latentia.engine import settings
 from latentia.engine.loop import Engine
 from latentia.engine.progress import showing_progress
 from latentia.engine.state import Run, Stop
+from latentia.estimators import glossary
 from latentia.estimators.summary import Findings, Summary, plural
 
-_STEP_DECAY = 0.7
 
-
+@documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
 class Estimator(Saveable, BaseEstimator, ABC):
     tol: float | None
     param_tol: float | None
@@ -34,30 +34,53 @@ class Estimator(Saveable, BaseEstimator, ABC):
     history_: np.ndarray
     n_iter_: int
     n_passes_: int
+    log_likelihood_: float
+    converged_: bool
+    stop_reason_: str
+    notes_: list[str]
 
     @abstractmethod
     def _findings(self) -> Findings: ...
 
     def summary(self) -> Summary:
-        """What was found, in the data's own names and units."""
+        """What was found, in the data's own names and units.
+
+        Returns
+        -------
+        str
+            It shows as itself at a prompt, and as tables in a notebook. `findings` holds its parts.
+
+        Examples
+        --------
+        >>> print(model.summary().splitlines()[0])
+        Mixture: 2 components
+        """
         self._require_fit()
         return Summary.of(self._findings())
 
     def save(self, path: FilePath) -> None:
+        """Write the model to one file, which `latentia.load` reads. It holds no code and no rows.
+
+        Examples
+        --------
+        >>> model.save("model.latentia")
+        >>> latentia.load("model.latentia").n_components_
+        2
+        """
         self._require_fit()
         super().save(path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | ({"device": str(self.device)} if getattr(self, "device", None) else {})
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
         return bundle | {"text/html": self._findings().html()} if self.__sklearn_is_fitted__() else bundle
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _keep(self, arguments: dict[str, object]) -> None:
         """Store the constructor's arguments untouched, as scikit-learn's `clone` needs."""
         self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
@@ -71,12 +94,12 @@ class Estimator(Saveable, BaseEstimator, ABC):
         with serial_blas(), showing_progress(self.verbose) as progress:
             yield Engine(stopping, bool(self.accelerate), progress)
 
-    def _online_step(self, batch_weight: float, total_weight: float) -> float:
-        """A batch's share in the running statistics: above its share of the rows, as older ones are stale."""
+    @property
+    def _forgetting(self) -> float:
         forgetting = settings.number("forgetting", self.forgetting)
         if forgetting >= 1:
             raise InputError(f"forgetting must be below 1, not {forgetting}")
-        return max((batch_weight / total_weight) ** _STEP_DECAY, forgetting)
+        return forgetting
 
     def _record_online_step(self, log_likelihood: float) -> None:
         self.log_likelihood_, self.history_ = log_likelihood, np.append(self.history_[-999:], log_likelihood)

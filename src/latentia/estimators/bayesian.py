@@ -1,44 +1,76 @@
 """Variational Gaussian mixtures, with scikit-learn's interface."""
 
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from latentia.core.domains import as_numbers
-from latentia.core.errors import InputError
+from latentia.core.documentation import documented
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
+from latentia.core.types import Seed, Starts
 from latentia.engine import settings
-from latentia.estimators.covariances import Shapes
+from latentia.estimators import glossary
 from latentia.estimators.gaussian_mixture import GaussianEstimator
-from latentia.estimators.priors import Priors
-from latentia.families import Gaussian
-from latentia.families.gaussian.prior import GaussianPrior
 from latentia.families.gaussian.structures import ALIASES
-from latentia.families.gaussian.variational import VariationalGaussian
-from latentia.fitting.preparation import Prepared
-from latentia.models.emissions import Emissions
+from latentia.fitting.gaussian import VariationalSpecification
+from latentia.fitting.selection import component_counts
+from latentia.models.latent import LatentParameters
 from latentia.models.mixture import MixtureParameters
-from latentia.models.variational import VariationalMixture, predictive
+from latentia.models.variational import VariationalMixture
 from latentia.models.weights import DirichletPosterior, Proportions, StickBreaking
 
-_NARROWEST = 1e-7
 _WEIGHTINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": DirichletPosterior}
 
 
 @stored
+@documented(glossary.ARGUMENTS, attributes=glossary.RUN_ATTRIBUTES)
 class BayesianGaussianMixture(GaussianEstimator):
     """Variational EM for a Gaussian mixture, with scikit-learn's arguments.
 
-    `n_components` is an upper limit: components that the data does not need get almost no weight.
     `history_` is the evidence lower bound with all its constants, and `score_samples` is the posterior
     predictive density, which integrates to 1.
+
+    Parameters
+    ----------
+    n_components : int
+        An upper limit: components that the data does not need get almost no weight.
+    covariance_type : {"full", "tied", "diag", "spherical"}
+        As in scikit-learn.
+    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
+        The prior on the weights: stick-breaking, or a symmetric Dirichlet.
+    weight_concentration_prior : float
+        A higher one keeps more components in use. None is 1 / n_components.
+    mean_precision_prior : float
+        How many rows the prior's mean is worth. None is 1.
+    mean_prior : array of shape (n_columns,)
+        None is the data's mean.
+    degrees_of_freedom_prior : float
+        The Wishart prior's, above n_columns - 1. None is n_columns.
+    covariance_prior : array or float
+        The Wishart prior's scale: (n_columns, n_columns) for "full" and "tied", (n_columns,) for "diag", and
+        a number for "spherical". None is the data's covariance.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        The posterior's expected shares.
+    means_, covariances_, precisions_, precisions_cholesky_ : ndarrays
+        In the shapes of `GaussianMixture`'s.
+    weight_concentration_, mean_precision_, degrees_of_freedom_ : ndarrays
+        The posterior's other parameters, as in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 200 + [[6, 3]] * 100)
+    >>> latentia.BayesianGaussianMixture(5, random_state=0).fit(X).weights_.round(1).tolist()
+    [0.7, 0.3, 0.0, 0.0, 0.0]
     """
 
     _title = "Variational Gaussian mixture"
-    _has_own_density = True
+    _model: VariationalMixture
 
     weight_concentration_prior_type: str
     weight_concentration_prior: float | None
@@ -46,6 +78,9 @@ class BayesianGaussianMixture(GaussianEstimator):
     mean_prior: ArrayLike | None
     degrees_of_freedom_prior: float | None
     covariance_prior: ArrayLike | None
+
+    mean_precision_: np.ndarray
+    degrees_of_freedom_: np.ndarray | float
 
     def __init__(
         self,
@@ -55,7 +90,7 @@ class BayesianGaussianMixture(GaussianEstimator):
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 10_000,
-        n_init: int | str = "auto",
+        n_init: Starts = "auto",
         init_params: str = "auto",
         weight_concentration_prior_type: str = "dirichlet_process",
         weight_concentration_prior: float | None = None,
@@ -63,7 +98,7 @@ class BayesianGaussianMixture(GaussianEstimator):
         mean_prior: ArrayLike | None = None,
         degrees_of_freedom_prior: float | None = None,
         covariance_prior: ArrayLike | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
         verbose: int | None = None,
         verbose_interval: int = 10,
@@ -72,88 +107,35 @@ class BayesianGaussianMixture(GaussianEstimator):
         forgetting: float = 0.0,
         checkpoint: FilePath | None = None,
         n_jobs: int | None = None,
-        device: Any = None,
+        device: str | None = None,
     ) -> None:
         self._keep(locals())
 
-    def _prepare(self, source: Any, n_components: int, strays: Any = None) -> Prepared:
-        settings.one_of("covariance_type", self.covariance_type, ALIASES)
-        settings.whole_number("n_components", self.n_components, 1)
-        prepared = super()._prepare(source, n_components, strays)
-        family = prepared.families[0]
-        assert isinstance(family, Gaussian)
-        state: dict[str, Any] = {field.name: getattr(family, field.name) for field in fields(family)}
-        variational = replace(VariationalGaussian(**state), prior=self._gaussian_prior(family, prepared))
-        return replace(prepared, families=(variational,))
+    def _specification(self) -> VariationalSpecification:
+        def positive(name: str) -> float | None:
+            value = getattr(self, name)
+            return None if value is None else settings.number(name, value, above_zero=True)
 
-    def _gaussian_prior(self, family: Gaussian, prepared: Prepared) -> GaussianPrior:
-        size, pool = len(family.centre), prepared.survey.pool
-        shapes = Shapes(
-            "tied" if self.covariance_type == "full" else self.covariance_type,
-            1,
-            len(prepared.schema.fields),
-            next(iter(prepared.dependences), None),
-        )
-        if self.covariance_prior is None:
-            n_rows = max(prepared.survey.data.total_weight, prepared.survey.data.n_rows)
-            scatter = family.total_covariance(pool) * n_rows / max(n_rows - 1, 1)
-            if scatter.ndim == 2:
-                scatter = _well_conditioned(scatter, prepared.survey.n_distinct)
-            scatter = np.full(size, scatter.mean()) if self.covariance_type == "spherical" else scatter
-        else:
-            given = as_numbers(self.covariance_prior, "covariance_prior")
-            given = given[None] if family.structure.is_diagonal else given
-            scatter = shapes.own_covariances(given, "covariance_prior")[0]
-        freedom = (
-            size
-            if self.degrees_of_freedom_prior is None
-            else settings.number("degrees_of_freedom_prior", self.degrees_of_freedom_prior)
-        )
-        if freedom <= size - 1:
-            raise InputError(f"degrees_of_freedom_prior must be above {size - 1}, not {freedom}")
-        mean = (
-            family.centre
-            if self.mean_prior is None
-            else shapes.own_means(as_numbers(self.mean_prior, "mean_prior")[None], "mean_prior")[0]
-        )
-        precision = (
-            1.0
-            if self.mean_precision_prior is None
-            else settings.number("mean_precision_prior", self.mean_precision_prior, above_zero=True)
-        )
-        return GaussianPrior(mean, precision, scatter, freedom)
-
-    def _new_model(
-        self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
-    ) -> VariationalMixture:
         kind = settings.one_of(
             "weight_concentration_prior_type", self.weight_concentration_prior_type, _WEIGHTINGS
         )
-        given = self.weight_concentration_prior
-        concentration = (
-            1 / n_components
-            if given is None
-            else settings.number("weight_concentration_prior", given, above_zero=True)
+        return VariationalSpecification(
+            covariance_type=settings.one_of("covariance_type", self.covariance_type, ALIASES),
+            counts=component_counts(settings.whole_number("n_components", self.n_components, 1)),
+            ridge=self._ridge,
+            start_kind=self.init_params,
+            weighting=_WEIGHTINGS[kind],
+            concentration=positive("weight_concentration_prior"),
+            mean=self.mean_prior,
+            mean_precision=positive("mean_precision_prior"),
+            covariance=self.covariance_prior,
+            degrees_of_freedom=positive("degrees_of_freedom_prior"),
         )
-        return VariationalMixture(
-            emissions, n_components, weighting=_WEIGHTINGS[kind](concentration), **shared
-        )
 
-    def _remarks(self, model: Any, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
-        family = model.emissions.families[0]
-        if family.structure.is_diagonal or prepared.survey.n_distinct > len(family.centre) + 1:
-            return []
-        return ["There are too few rows for so many columns, so the covariances are shrunk toward the prior."]
-
-    def _objective_is_likelihood(self, prepared: Prepared) -> bool:
-        return False
-
-    def _natural_order(self, model: Any, parameters: Any, prepared: Prepared) -> None:
-        """The sticks' order is part of the model."""
-
-    def _publish(self, parameters: MixtureParameters) -> None:
+    def _publish(self, parameters: LatentParameters) -> None:
+        assert isinstance(parameters, MixtureParameters)
         super()._publish(parameters)
-        weighting, prior = self._model.weighting, self._family().prior
+        weighting, prior = self._model.weighting, self._model.family.prior
         posterior, shapes = parameters.weights[0], self._shapes(self.n_components_)
         self.weights_ = weighting.proportions(posterior)
         self.weight_concentration_ = tuple(posterior.T.copy()) if posterior.ndim == 2 else posterior.copy()
@@ -169,7 +151,7 @@ class BayesianGaussianMixture(GaussianEstimator):
             shapes, covariance_type=self.covariance_type_.replace("tied", "full")
         ).public(prior.scatter[None])["covariances_"][0]
         if self.covariance_type_ == "tied":
-            self.degrees_of_freedom_: Any = float(self.degrees_of_freedom_[0])
+            self.degrees_of_freedom_ = float(np.ravel(self.degrees_of_freedom_)[0])
 
     def _editable(self) -> list[str]:
         return [*super()._editable(), "weight_concentration_"]
@@ -184,21 +166,3 @@ class BayesianGaussianMixture(GaussianEstimator):
         if named["degrees_of_freedom"].ndim == 0:
             named["degrees_of_freedom"] = np.full(n_components, named["degrees_of_freedom"])
         return named | {"weights": self._array("weight_concentration_").T}
-
-    def _density(self) -> Any:
-        parameters = self._parameters()
-        return predictive(self._model, parameters)
-
-    def _family(self) -> VariationalGaussian:
-        family = self._model.emissions.families[0]
-        assert isinstance(family, VariationalGaussian)
-        return family
-
-
-def _well_conditioned(covariance: np.ndarray, n_rows: float) -> np.ndarray:
-    """With too few rows, or clusters far apart, the data's covariance is singular and no use as a prior."""
-    variances = covariance.diagonal()
-    if n_rows <= len(variances) + 1:
-        return np.diag(variances) * len(variances)
-    is_singular = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(variances, variances)))[0] < _NARROWEST
-    return covariance + np.diag(variances) * _NARROWEST * is_singular

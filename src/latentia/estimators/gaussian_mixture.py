@@ -1,28 +1,34 @@
 """Gaussian mixtures, with scikit-learn's interface."""
 
 import zlib
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.documentation import documented
 from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
+from latentia.core.types import Counts, Criterion, Seed, Starts
 from latentia.engine import settings
-from latentia.estimators.covariances import Shapes
+from latentia.estimators import glossary
 from latentia.estimators.mixture import MixtureEstimator
-from latentia.families import Gaussian
+from latentia.families import Gaussian, PriorChoice
 from latentia.families.gaussian.algebra import diagonal
 from latentia.families.gaussian.family import MeansAndCovariances
 from latentia.families.resolution import Resolution
-from latentia.fitting.preparation import Prepared
+from latentia.fitting.gaussian import GaussianSpecification
+from latentia.fitting.selection import component_counts
 from latentia.inputs.layout import lay_out
 from latentia.inputs.opening import open_input
 from latentia.models.emissions import Emissions
+from latentia.models.latent import LatentParameters
 from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.models.shapes import Shapes
 from latentia.models.weights import Proportions
 
 #: Three forms of one parameter, with the way from each to the family's covariances. Where edits disagree
@@ -37,11 +43,15 @@ _FORMS = {
 class GaussianEstimator(MixtureEstimator):
     """Publishes means and covariances in scikit-learn's shapes."""
 
+    init_params: str
+
     means_: np.ndarray
     covariances_: np.ndarray
+    precisions_: np.ndarray
+    precisions_cholesky_: np.ndarray
 
     _checksums: dict[str, int]  # Of each of the `_FORMS` when they last agreed, to tell which was edited.
-    _unsaved = ("_checksums",)
+    _unsaved = (*MixtureEstimator._unsaved, "_checksums")
 
     def _shapes(self, n_components: int) -> Shapes:
         return Shapes(
@@ -51,7 +61,7 @@ class GaussianEstimator(MixtureEstimator):
             next(iter(self._dependences), None),
         )
 
-    def _publish(self, parameters: Any) -> None:
+    def _publish(self, parameters: LatentParameters) -> None:
         super()._publish(parameters)
         self.means_ = self._shapes(self.n_components_).public_means(self.means_)
         self._publish_forms(self.covariances_)
@@ -86,7 +96,7 @@ class GaussianEstimator(MixtureEstimator):
         found = [_FORMS[form](shapes, getattr(self, form), form) for form in forms]
         return found[0]
 
-    def _take_edits(self) -> Any:
+    def _take_edits(self) -> LatentParameters:
         parameters = super()._take_edits()
         if edited := self._edited_forms():
             self._publish_forms(parameters.emissions[0].covariances[0].copy(), source=edited[0])
@@ -97,56 +107,77 @@ class GaussianEstimator(MixtureEstimator):
 
 
 @stored
+@documented(glossary.ARGUMENTS, attributes=glossary.ATTRIBUTES)
 class GaussianMixture(GaussianEstimator):
-    """A Gaussian mixture in place of scikit-learn's. `docs/reference.md` describes every argument.
+    """A Gaussian mixture in place of scikit-learn's, which finds the best optimum and takes blanks.
 
     Parameters
     ----------
-    n_components : a number, a range to choose from, or "auto"
-    covariance_type : "full", "tied", "diag", "spherical", one of mclust's 14 codes, or "auto"
-    tol : None stops within 1e-3 of the optimum's total log-likelihood. A number is scikit-learn's.
-    reg_covar : None is a floor that follows the data's resolution. A number is scikit-learn's ridge.
-    n_init : "auto" searches for the best optimum. A number runs just that many starts.
+    covariance_type : str
+        "full", "tied", "diag", "spherical", one of mclust's 14 codes such as "EEV", or "auto" to choose
+        among those.
+    weights_init : array of shape (n_components,)
+        Starting weights.
+    means_init : array of shape (n_components, n_columns)
+        Starting means. With them there is one run, and no search.
+    precisions_init : array
+        Starting inverse covariances, in the shape of `covariances_`.
 
     Attributes
     ----------
-    weights_ : (K,)
-    means_ : (K, D)
-    covariances_, precisions_, precisions_cholesky_ : as in scikit-learn; (K, D, D) for mclust's codes
+    weights_ : ndarray of shape (n_components,)
+        Each component's share.
+    means_ : ndarray of shape (n_components, n_columns)
+        Components are numbered by their means, first column first.
+    covariances_, precisions_, precisions_cholesky_ : ndarrays
+        With K components and D columns: (K, D, D) for "full" and mclust's codes, (D, D) for "tied", (K, D)
+        for "diag" and (K,) for "spherical". Editing any of these attributes changes the model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> X = np.random.default_rng(0).normal([[0, 0]] * 200 + [[6, 3]] * 100)
+    >>> model = latentia.GaussianMixture("auto", random_state=0).fit(X)
+    >>> model.weights_.round(2).tolist()
+    [0.67, 0.33]
+    >>> model.predict([[5, np.nan]]).tolist()
+    [1]
     """
 
     _title = "Gaussian mixture"
 
+    fixed: Collection[str] | str
     weights_init: ArrayLike | None
     means_init: ArrayLike | None
     precisions_init: ArrayLike | None
 
     def __init__(
         self,
-        n_components: Any = 1,
+        n_components: Counts = 1,
         *,
         covariance_type: str = "full",
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 10_000,
-        n_init: int | str = "auto",
+        n_init: Starts = "auto",
         init_params: str = "auto",
         weights_init: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
         precisions_init: ArrayLike | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
         verbose: int | None = None,
         verbose_interval: int = 10,
         param_tol: float | None = None,
-        criterion: str = "bic",
+        criterion: Criterion = "bic",
         accelerate: bool = True,
-        prior: Any = None,
-        fixed: Any = (),
+        prior: PriorChoice = None,
+        fixed: Collection[str] | str = (),
         forgetting: float = 0.0,
         checkpoint: FilePath | None = None,
         n_jobs: int | None = None,
-        device: Any = None,
+        device: str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -157,9 +188,32 @@ class GaussianMixture(GaussianEstimator):
         means: ArrayLike,
         covariances: ArrayLike,
         covariance_type: str = "full",
-        **options: Any,
+        **options: object,
     ) -> Self:
-        """A model that is ready to predict, score and sample. In one dimension, plain lists will do."""
+        """A model that is ready to predict, score and sample. In one dimension, plain lists will do.
+
+        Parameters
+        ----------
+        weights : array of shape (n_components,)
+            The components' shares, which sum to 1.
+        means : array of shape (n_components, n_columns)
+            Their means.
+        covariances : array
+            In the shape that `covariances_` has for this `covariance_type`.
+        **options
+            The constructor's other arguments.
+
+        Returns
+        -------
+        GaussianMixture
+
+        Examples
+        --------
+        >>> import latentia
+        >>> exams = latentia.GaussianMixture.from_parameters([0.4, 0.6], means=[85, 60], covariances=[25, 36])
+        >>> exams.predict_proba([[70]]).round(3).tolist()
+        [[0.034, 0.966]]
+        """
         weights, means = as_numbers(weights, "weights"), as_numbers(means, "means")
         covariances = as_numbers(covariances, "covariances")
         if weights.ndim != 1 or means.ndim not in (1, 2) or not (np.isfinite(means).all() and means.size):
@@ -188,7 +242,7 @@ class GaussianMixture(GaussianEstimator):
             resolution=Resolution.of(np.zeros((len(centre), 1)), np.ones(1)),
         )
 
-        built = cls(len(weights), covariance_type=covariance_type, **options)
+        built = cls(len(weights), covariance_type=covariance_type).set_params(**options)
         built._schema, built._dependences, built._model = (
             layout.schema,
             (),
@@ -231,23 +285,19 @@ class GaussianMixture(GaussianEstimator):
         self.n_components_ = len(weights)
         self._publish_forms(own)
 
-    def _given(self, prepared: Prepared, emissions: Emissions, n_components: int) -> dict[str, np.ndarray]:
-        family = emissions.families[0]
-        assert isinstance(family, Gaussian)
-        shapes = Shapes(
-            str(family.covariance_type),
-            n_components,
-            len(prepared.schema.fields),
-            next(iter(prepared.dependences), None),
+    def _specification(self) -> GaussianSpecification:
+        return GaussianSpecification(
+            counts=component_counts(self.n_components),
+            covariance_type=self.covariance_type,
+            ridge=self._ridge,
+            criterion=self.criterion,
+            prior=self.prior,
+            fixed=self.fixed,
+            start_kind=self.init_params,
+            weights=self.weights_init,
+            means=self.means_init,
+            precisions=self.precisions_init,
         )
-        given = {}
-        if self.weights_init is not None:
-            given["weights"] = probabilities((n_components,)).check(self.weights_init, "weights_init").copy()
-        if self.means_init is not None:
-            given["means"] = shapes.own_means(self.means_init, "means_init").copy()
-        if self.precisions_init is not None:
-            given["covariances"] = shapes.from_starting_precisions(self.precisions_init)
-        return given
 
     def _n_parameters(self) -> int:
         self._require_fit()

@@ -1,292 +1,463 @@
 """Hidden Markov models on the same families as mixtures."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from latentia.core.block import Block
-from latentia.core.domains import as_numbers, check_all, probabilities
+from latentia.core.documentation import documented
+from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
-from latentia.core.trees import take
+from latentia.core.types import ColumnName, Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
 from latentia.engine import settings
+from latentia.estimators import glossary
+from latentia.estimators.findings import transition_grid
 from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.priors import Priors
-from latentia.estimators.summary import Findings, Grid
-from latentia.families.base import Trait
-from latentia.fitting.given import starting_title
-from latentia.fitting.preparation import Prepared
+from latentia.estimators.summary import Findings
+from latentia.families import FamilyChoice, PriorChoice
+from latentia.fitting.selection import component_counts
+from latentia.fitting.specification import MarkovSpecification
 from latentia.inputs.opening import Input, input_files
 from latentia.inputs.sequences import open_sequences
-from latentia.kernels.log_chains import filter_in_logs, walk
-from latentia.models.emissions import Emissions
-from latentia.models.hmm import ChainParameters, HiddenMarkovModel, sequence_bounds, stationary_distribution
-from latentia.models.latent import LatentModel
+from latentia.models.fitted import FittedChain, Forecast
+from latentia.models.hmm import ChainParameters, HiddenMarkovModel, stationary_distribution
+from latentia.models.latent import LatentModel, LatentParameters
 
-
-class Forecast(NamedTuple):
-    states: np.ndarray  # (sequences, steps, K) probabilities
-    means: dict[str, np.ndarray]  # By column, or "column = level": (sequences, steps)
+_ARGUMENTS = """
+y : array
+    Ignored, unless its size shows that it is `lengths`, which hmmlearn's programs pass second.
+lengths : array of shape (n_sequences,)
+    The rows in each of the stacked sequences. Without it or an `id` column, the rows are one sequence.
+sample_weight : array of shape (n_sequences,) or (n_rows,), or str
+    How many times each sequence counts, or the name of a column that says so.
+labels : array of shape (n_rows,) or str
+    Each row's known state, -1 where it is unknown, or the name of a column that holds them.
+"""
+_SETUP = """
+>>> import numpy as np
+>>> import latentia
+>>> X = np.random.default_rng(0).normal(([[0]] * 20 + [[6]] * 20) * 3)
+>>> model = latentia.HMM(2, random_state=0).fit(X)
+"""
 
 
 @stored
+@documented(glossary.ARGUMENTS, _ARGUMENTS, attributes=glossary.ATTRIBUTES, setup=_SETUP)
 class HMM(LatentEstimator):
-    """A hidden Markov model, trained by Baum-Welch. `docs/reference.md` describes every argument.
+    """A hidden Markov model, trained by Baum-Welch.
 
     Sequences are rows with `lengths`, as in hmmlearn, or a long frame in any row order. Results for rows
     come back in the input's order. Sequences are numbered in the order in which they first appear.
 
     Parameters
     ----------
-    n_components, family, covariance_type : as in `Mixture`
-    id, time : the columns that say which sequence a row belongs to, and where in it
-    n_mix : each state emits a mixture of this many components
-    init : starting values by name. A zero in `startprob` or `transmat` stays exactly zero.
+    id : str
+        The column that says which sequence a row belongs to.
+    time : str
+        The column that orders a sequence's rows. Each row is one step, whatever the gap.
+    n_mix : int
+        Each state emits a mixture of this many components.
+    init : dict
+        Starting values by parameter name. A zero in "startprob" or "transmat" stays exactly zero.
+    device : str
+        Only "cpu".
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (n_components,)
+        The first state's probabilities.
+    transmat_ : ndarray of shape (n_components, n_components)
+        Each row gives the chances of the next state.
+    mixing_ : ndarray of shape (n_components, n_mix)
+        The weights within each state.
+    means_, covariances_, rates_, probabilities_ : ndarrays of shape (n_components * n_mix, ...)
+        Those that the columns' families have. `parameters_` has all by name. Edits change the model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> failures = np.random.default_rng(0).poisson(([[1]] * 50 + [[8]] * 25) * 4)
+    >>> model = latentia.HMM(2, "poisson", random_state=0).fit(failures)
+    >>> model.rates_.round().tolist()
+    [[1.0], [8.0]]
     """
 
     _title = "Hidden Markov model"
-    _noun = "state"
-    _dirichlet_parts = ("startprob", "transmat")
     _model: HiddenMarkovModel
 
-    id: Hashable | None
-    time: Hashable | None
+    id: ColumnName | None
+    time: ColumnName | None
     n_mix: int
+    init: Mapping[str, ArrayLike] | None
+    fixed: Collection[str] | str
+
     startprob_: np.ndarray
     transmat_: np.ndarray
+    mixing_: np.ndarray
 
     def __init__(
         self,
-        n_components: Any = 1,
-        family: Any = "auto",
+        n_components: Counts = 1,
+        family: FamilyChoice = "auto",
         covariance_type: str = "full",
         *,
-        id: Hashable | None = None,
-        time: Hashable | None = None,
+        id: ColumnName | None = None,
+        time: ColumnName | None = None,
         n_mix: int = 1,
-        n_init: int | str = "auto",
-        init: Mapping[str, Any] | None = None,
+        n_init: Starts = "auto",
+        init: Mapping[str, ArrayLike] | None = None,
         tol: float | None = None,
         param_tol: float | None = None,
         max_iter: int = 10_000,
-        criterion: str = "bic",
+        criterion: Criterion = "bic",
         accelerate: bool = True,
         reg_covar: float | None = None,
-        prior: Any = None,
-        fixed: Any = (),
+        prior: PriorChoice = None,
+        fixed: Collection[str] | str = (),
         forgetting: float = 0.0,
         warm_start: bool = False,
         checkpoint: FilePath | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
-        device: Any = None,
+        device: str | None = None,
         verbose: int | None = None,
     ) -> None:
         self._keep(locals())
 
     def fit(
-        self, X: Any, y: Any = None, lengths: Any = None, sample_weight: Any = None, labels: Any = None
+        self,
+        X: Rows,
+        y: PerRow = None,
+        lengths: PerRow = None,
+        sample_weight: PerRow = None,
+        labels: PerRow = None,
     ) -> Self:
-        """`sample_weight` has one weight for each sequence. `labels` are known states, -1 where unknown."""
-        return self._fit(self._open(X, _lengths(X, y, lengths), sample_weight, labels))
+        """Search for the best fit to the sequences.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.fit(X, lengths=[40, 40, 40]).startprob_.round(2).tolist()
+        [1.0, 0.0]
+        """
+        return self._fit(self.read(X, _lengths(X, y, lengths), sample_weight, labels))
 
     def partial_fit(
-        self, X: Any, y: Any = None, lengths: Any = None, sample_weight: Any = None, labels: Any = None
+        self,
+        X: Rows,
+        y: PerRow = None,
+        lengths: PerRow = None,
+        sample_weight: PerRow = None,
+        labels: PerRow = None,
     ) -> Self:
-        """Take one step of online EM on a batch of whole sequences. The first call runs the search."""
-        return self._partial_fit(self._open(X, _lengths(X, y, lengths), sample_weight, labels))
+        """Take one step of online EM on a batch of whole sequences. The first call runs the search.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.partial_fit(X[:40]).stop_reason_
+        'online'
+        """
+        return self._partial_fit(self.read(X, _lengths(X, y, lengths), sample_weight, labels))
 
     def fit_predict(
-        self, X: Any, y: Any = None, lengths: Any = None, sample_weight: Any = None, labels: Any = None
+        self,
+        X: Rows,
+        y: PerRow = None,
+        lengths: PerRow = None,
+        sample_weight: PerRow = None,
+        labels: PerRow = None,
     ) -> np.ndarray:
-        self._fit(source := self._open(X, _lengths(X, y, lengths), sample_weight, labels))
-        return self._paths(source)
+        """Fit, and give the most probable path through the same rows.
 
-    def predict(self, X: Any, lengths: Any = None) -> np.ndarray:
-        """The most probable path (Viterbi)."""
-        return self._paths(self._open(X, lengths))
+        Returns
+        -------
+        ndarray of shape (n_rows,)
 
-    def decode(self, X: Any, lengths: Any = None) -> tuple[float, np.ndarray]:
-        """The most probable path's log joint probability with the rows, and the path."""
-        parameters, source = self._parameters(), self._open(X, lengths)
-        return self._total(source, partial(self._model.best_joint, parameters))[0], self._paths(source)
-
-    def predict_proba(self, X: Any, lengths: Any = None) -> np.ndarray:
-        """Each state's probability given the whole sequence, (rows, K)."""
-        parameters = self._parameters()
-        return self._per_row(
-            self._open(X, lengths),
-            lambda block: self._model.responsibilities(parameters, block).T,
-            (self.n_components_,),
-            float,
-        )
-
-    def filter(self, X: Any, lengths: Any = None, *, previous: Any = None) -> np.ndarray:
-        """Each state's probability given the rows so far, (rows, K).
-
-        For live data, pass the last row of the previous result as `previous`, to go on from it.
+        Examples
+        --------
+        >>> model.fit_predict(X)[18:22].tolist()
+        [0, 0, 1, 1]
         """
-        filtered = self._filter(previous)
-        return self._per_row(
-            self._open(X, lengths), lambda block: np.exp(filtered(block)[0]), (self.n_components_,), float
-        )
+        source = self.read(X, _lengths(X, y, lengths), sample_weight, labels)
+        return self._fit(source).model_.predict(source)
 
-    def score_samples(self, X: Any, lengths: Any = None) -> np.ndarray:
-        """Each row's log density given the earlier rows. They add up to the log-likelihood."""
-        filtered, base = self._filter(None), self._model.emissions.log_base
-        return self._per_row(
-            self._open(X, lengths), lambda block: filtered(block)[1] + base(block), (), float
-        )
+    def predict(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
+        """The most probable path (Viterbi).
 
-    def forecast(self, X: Any, n_steps: int = 1, lengths: Any = None) -> Forecast:
-        """The states' probabilities and the columns' means for the steps after each sequence's end."""
-        filtered = self._filter(None)
-        ends = self._blocks(self._open(X, lengths)).collect(
-            lambda block: filtered(block)[0][sequence_bounds(block)[1:] - 1]
-        )
-        steps = [np.exp(np.concatenate(ends))]
-        for _ in range(settings.whole_number("n_steps", n_steps, 1)):
-            steps.append(steps[-1] @ self.transmat_)
-        states = np.stack(steps[1:], axis=1)
-        return Forecast(
-            states,
-            {trait.label: states @ trait.means for trait in self._traits(self._model, self._parameters())},
-        )
+        Returns
+        -------
+        ndarray of shape (n_rows,)
 
-    def log_likelihood(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> float:
-        return self._log_likelihood(self._open(X, lengths, sample_weight))[0]
+        Examples
+        --------
+        >>> model.predict([[0.0], [np.nan], [0.5], [6.0]]).tolist()
+        [0, 0, 0, 1]
+        """
+        return self.model_.predict(self.read(X, lengths))
 
-    def score(self, X: Any, y: Any = None, lengths: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood per row. hmmlearn's `score` is our `log_likelihood`."""
-        total, weight = self._log_likelihood(self._open(X, _lengths(X, y, lengths), sample_weight))
+    def decode(self, X: Rows, lengths: PerRow = None) -> tuple[float, np.ndarray]:
+        """The most probable path, and how probable it is.
+
+        Returns
+        -------
+        log_probability : float
+            Of the path and the rows together.
+        states : ndarray of shape (n_rows,)
+
+        Examples
+        --------
+        >>> log_probability, states = model.decode(X)
+        >>> log_probability < model.log_likelihood(X)
+        True
+        """
+        fitted, source = self.model_, self.read(X, lengths)
+        return fitted.best_joint(source)[0], fitted.predict(source)
+
+    def predict_proba(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
+        """Each state's probability given the whole sequence.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+
+        Examples
+        --------
+        >>> model.predict_proba([[0.0], [np.nan], [6.0]]).round(1).tolist()
+        [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+        """
+        return self.model_.predict_proba(self.read(X, lengths))
+
+    def filter(self, X: Rows, lengths: PerRow = None, *, previous: ArrayLike | None = None) -> np.ndarray:
+        """Each state's probability given the rows so far.
+
+        Parameters
+        ----------
+        previous : array of shape (n_components,)
+            For live data: the last row of the previous result, to go on from.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+
+        Examples
+        --------
+        >>> belief = model.filter([[0.0]])[-1]
+        >>> model.filter([[np.nan]], previous=belief).round(2).tolist()
+        [[0.95, 0.05]]
+        """
+        fitted, belief = self.model_, None
+        if previous is not None:
+            belief, size = as_numbers(previous, "previous"), fitted.n_components
+            if belief.shape not in ((size,), (1, size)):
+                raise InputError(f"previous must be one row of filter's result, with {size} probabilities")
+            belief = probabilities((size,)).check(belief.ravel(), "previous")
+        return fitted.filter(self.read(X, lengths), belief)
+
+    def score_samples(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
+        """Each row's log density given the earlier rows. They add up to the log-likelihood.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+
+        Examples
+        --------
+        >>> model.score_samples([[0.0], [0.0], [6.0]]).round().tolist()
+        [-1.0, -1.0, -4.0]
+        """
+        return self.model_.score_samples(self.read(X, lengths))
+
+    def forecast(self, X: Rows, n_steps: int = 1, lengths: PerRow = None) -> Forecast:
+        """The states' probabilities and the columns' means for the steps after each sequence's end.
+
+        Parameters
+        ----------
+        n_steps : int
+            How far to look ahead.
+
+        Returns
+        -------
+        Forecast
+            `states` of shape (n_sequences, n_steps, n_components), and `means` by column.
+
+        Examples
+        --------
+        >>> model.forecast(X, 2).states.round(2).tolist()
+        [[[0.03, 0.97], [0.06, 0.94]]]
+        """
+        return self.model_.forecast(self.read(X, lengths), settings.whole_number("n_steps", n_steps, 1))
+
+    def log_likelihood(self, X: Rows, lengths: PerRow = None, sample_weight: PerRow = None) -> float:
+        """The total over the sequences, which is hmmlearn's `score`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(model.log_likelihood(X), 6) == round(model.log_likelihood_, 6)
+        True
+        """
+        return self.model_.log_likelihood(self.read(X, lengths, sample_weight))[0]
+
+    def score(self, X: Rows, y: PerRow = None, lengths: PerRow = None, sample_weight: PerRow = None) -> float:
+        """The mean log-likelihood per row.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(model.score(X), 1)
+        -1.5
+        """
+        total, weight = self.model_.log_likelihood(self.read(X, _lengths(X, y, lengths), sample_weight))
         return total / weight
 
-    def aic(self, X: Any, lengths: Any = None) -> float:
-        return self._information("aic", self._open(X, lengths))
+    def aic(self, X: Rows, lengths: PerRow = None) -> float:
+        """Akaike's information criterion: -2 log-likelihood + 2 parameters. Lower is better.
 
-    def bic(self, X: Any, lengths: Any = None) -> float:
-        return self._information("bic", self._open(X, lengths))
+        Returns
+        -------
+        float
 
-    def icl(self, X: Any, lengths: Any = None) -> float:
-        return self._information("icl", self._open(X, lengths))
+        Examples
+        --------
+        >>> round(model.aic(X) + 2 * model.log_likelihood(X))
+        14
+        """
+        return self.model_.information("aic", self.read(X, lengths), self.n_parameters_)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, np.ndarray]:
-        """One sequence, in a table like the fitted one, and its states."""
-        rng, chain = self._generator(random_state, n_samples), take(self._parameters(), 0)
-        states = np.empty(n_samples, np.int64)
-        walk(chain.startprob.cumsum(), chain.transmat.cumsum(axis=1), rng.random(n_samples), states)
-        within = (rng.random((n_samples, 1)) > chain.mixing.cumsum(axis=1)[states, :-1]).sum(axis=1)
-        return self._schema.decode(self._drawn_rows(states * self._model.n_mix + within, rng)), states
+    def bic(self, X: Rows, lengths: PerRow = None) -> float:
+        """The Bayesian information criterion: -2 log-likelihood + parameters x log rows. Lower is better.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.bic(X) < latentia.HMM(1).fit(X).bic(X)
+        True
+        """
+        return self.model_.information("bic", self.read(X, lengths), self.n_parameters_)
+
+    def icl(self, X: Rows, lengths: PerRow = None) -> float:
+        """BIC, with the most probable path's probability for the likelihood. Lower is better.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.icl(X) > model.bic(X)
+        True
+        """
+        return self.model_.information("icl", self.read(X, lengths), self.n_parameters_)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[OwnRows, np.ndarray]:
+        """Draw one sequence. Without `random_state`, each call gives a new one.
+
+        Returns
+        -------
+        rows : array or frame of shape (n_samples, n_columns)
+            Of the kind that was fitted.
+        states : ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> rows, states = model.sample(200, random_state=0)
+        >>> rows.shape, states.shape
+        ((200, 1), (200,))
+        """
+        rng = self._generator(random_state, n_samples)
+        values, states = self.model_.sample(n_samples, rng)
+        return self._schema.decode(values), states
+
+    def read(
+        self, X: Rows, lengths: PerRow = None, sample_weight: PerRow = None, labels: PerRow = None
+    ) -> Input:
+        """Open rows as sequences, for the methods of `model_`.
+
+        Returns
+        -------
+        Input
+
+        Examples
+        --------
+        >>> model.read(X, lengths=[40, 80]).n_rows
+        120
+        """
+        return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
+
+    @property
+    def model_(self) -> FittedChain:
+        """The immutable fitted model that the attributes now give, which plots and the command work from."""
+        return cast(FittedChain, super().model_)
 
     @property
     def stationary_distribution_(self) -> np.ndarray:
         """The long-run share of time in each state, for a chain that begins as `startprob_` says."""
-        return stationary_distribution(self._parameters())
+        return stationary_distribution(self.model_.parameters)
 
     @property
     def dwell_times_(self) -> np.ndarray:
-        """The expected number of steps in a stay. An absorbing state's is infinite."""
-        with np.errstate(divide="ignore"):
-            return 1 / (1 - np.diagonal(self._parameters().transmat[0]))
+        """The expected number of steps in a stay in each state. An absorbing state's is infinite."""
+        return self.model_.dwell_times
 
-    def _resize(self, model: LatentModel, parameters: ChainParameters) -> None:
+    def _specification(self) -> MarkovSpecification:
+        return MarkovSpecification(
+            counts=component_counts(self.n_components),
+            covariance_type=self.covariance_type,
+            ridge=self._ridge,
+            family=self.family,
+            criterion=self.criterion,
+            prior=self.prior,
+            init=self.init,
+            fixed=self.fixed,
+            n_mix=settings.whole_number("n_mix", self.n_mix, 1),
+        )
+
+    def _device(self, source: Input) -> str:
+        if str(self.device or "cpu") != "cpu":
+            raise InputError(f"{type(self).__name__} runs on the CPU only, not on {self.device!r}")
+        return "cpu"
+
+    def _fitted_model(self, parameters: LatentParameters) -> FittedChain:
+        assert isinstance(parameters, ChainParameters)
+        name = type(self).__name__
+        return FittedChain(
+            self._schema, self._model, parameters, self._dependences, name, counts=self._counts
+        )
+
+    def _resize(self, model: LatentModel, parameters: LatentParameters) -> None:
+        assert isinstance(parameters, ChainParameters)
         super()._resize(model, parameters)
         self._counts = stationary_distribution(parameters)  # The training rows' shares no longer apply.
 
-    def _open(self, X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None) -> Input:
-        return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
-
-    def _paths(self, source: Input) -> np.ndarray:
-        parameters = self._parameters()
-        return self._per_row(source, lambda block: self._model.decode(parameters, block)[0], (), np.int64)
-
-    def _verdicts(self, source: Input) -> dict[str, np.ndarray]:
-        parameters, model, filtered = self._parameters(), self._model, self._filter(None)
-
-        def verdict(block: Block) -> np.ndarray:
-            path = model.decode(parameters, block)[0]
-            chances = model.responsibilities(parameters, block)[path, np.arange(block.n_rows)]
-            return np.array([path, chances, filtered(block)[1] + model.emissions.log_base(block)]).T
-
-        found = self._per_row(source, verdict, (3,), float)
-        return {"state": found[:, 0].astype(np.int64), "probability": found[:, 1], "log_density": found[:, 2]}
-
-    def _filter(self, previous: Any) -> Callable[[Block], tuple[np.ndarray, np.ndarray]]:
-        parameters = self._parameters()
-        first = parameters.startprob[0]
-        if previous is not None:
-            previous = as_numbers(previous, "previous")
-            if previous.shape not in (first.shape, (1, len(first))):
-                raise InputError(
-                    f"previous must be one row of filter's result, with {len(first)} probabilities"
-                )
-            probabilities(first.shape).check(previous.ravel(), "previous")
-            first = previous.ravel() @ parameters.transmat[0]
-        return lambda block: filter_in_logs(
-            self._model.log_densities(parameters, block),
-            first,
-            parameters.transmat[0],
-            sequence_bounds(block),
-        )
-
-    def _new_model(
-        self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
-    ) -> HiddenMarkovModel:
-        model = HiddenMarkovModel(
-            emissions,
-            n_components,
-            n_mix=settings.whole_number("n_mix", self.n_mix, 1),
-            imagined_firsts=priors.pseudo_counts("startprob", (n_components,)),
-            imagined_transitions=priors.pseudo_counts("transmat", (n_components, n_components)),
-            **shared,
-        )
-        # The model reads its structural zeros from these before any start is made.
-        check_all(model.chain_domains, model.given, starting_title)
-        return model
-
-    def _traits(self, model: Any, parameters: Any) -> list[Trait]:
-        mixing = parameters.mixing[0]
-
-        def by_state(trait: Trait) -> Trait:
-            means, deviations = trait.means.reshape(mixing.shape), trait.deviations.reshape(mixing.shape)
-            mean = np.vecdot(mixing, means)
-            return trait._replace(
-                means=mean,
-                deviations=np.sqrt(np.vecdot(mixing, deviations**2 + (means - mean[:, None]) ** 2)),
-            )
-
-        return [
-            by_state(trait) for trait in model.emissions.traits(take(parameters, 0).emissions, mixing.size)
-        ]
-
-    def _remarks(self, model: Any, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
-        remarks = super()._remarks(model, parameters, statistics, prepared)
-        if model.n_components > 1 and not statistics.transitions.any() and "transmat" not in model.fixed:
-            remarks.append(
-                "Every sequence has length 1, so the transitions are unidentified. "
-                "The rest is a mixture's answer."
-            )
-        return remarks
-
     def _findings(self) -> Findings:
-        findings, shown = super()._findings(), range(min(self.n_components_, 12))
-        rows = [
-            [
-                str(k),
-                *(f"{self.transmat_[k][to]:.3f}" for to in shown),
-                f"{stay:,.1f} steps" if stay < 1e9 else "for ever",
-            ]
-            for k, stay in zip(shown, self.dwell_times_, strict=False)
-        ]
-        chain = Grid("Chance of the next state", ["from", *(f"to {k}" for k in shown), "a stay lasts"], rows)
-        return replace(findings, grids=[*findings.grids[:2], chain, *findings.grids[2:]])
+        findings = super()._findings()
+        return replace(
+            findings, grids=[*findings.grids[:2], transition_grid(self.model_), *findings.grids[2:]]
+        )
 
 
-def _lengths(X: Any, second: Any, lengths: Any) -> Any:
+def _lengths(X: Rows, second: PerRow, lengths: PerRow) -> PerRow:
     """The second argument is `y` to scikit-learn and `lengths` to hmmlearn. Its size tells which."""
     if lengths is not None or second is None:
         return lengths

@@ -1,236 +1,199 @@
-"""How mixtures and HMMs are fitted: from arguments to a fit, and from the fit to attributes."""
+"""The base of mixtures and HMMs: arguments in, and a fitted model out as attributes that may be edited."""
 
 import copy
+import os
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
+from latentia.core.documentation import documented
 from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
-from latentia.core.statistics import WeightedRows, check_mergeable, merge, scale
-from latentia.core.threads import serial_blas
+from latentia.core.files import FilePath, check_outputs
+from latentia.core.statistics import WeightedRows
+from latentia.core.trees import map_leaves
+from latentia.core.types import Counts, PerRow, Rows, Seed, SelectionRow, Starts
 from latentia.engine import settings
-from latentia.engine.loop import Engine
-from latentia.estimators.fitted import FittedEstimator
-from latentia.estimators.priors import Priors
-from latentia.families import Family, Gaussian
-from latentia.families.gaussian.structures import CODES, Structure
-from latentia.fitting import selection
-from latentia.fitting.fitter import SHRINKING, Fit, Fitter, dropping
-from latentia.fitting.given import starting_title
-from latentia.fitting.outliers import stray_rows
-from latentia.fitting.preparation import Prepared, prepare
-from latentia.fitting.selection import Candidate, Selector
-from latentia.inputs.layout import lay_out
-from latentia.inputs.opening import Input
-from latentia.models.emissions import Emissions
-from latentia.models.latent import LatentModel
-from latentia.models.partitions import NAMED_KINDS
+from latentia.estimators import findings, glossary
+from latentia.estimators.base import Estimator
+from latentia.estimators.summary import Findings, describe_components, plural
+from latentia.families import FamilyChoice, PriorChoice
+from latentia.fitting import online
+from latentia.fitting.fit import Options, WarmStart, fit
+from latentia.fitting.result import Result
+from latentia.fitting.specification import Specification
+from latentia.inputs.opening import Input, input_files
+from latentia.inputs.schema import Schema
+from latentia.models.dependence import Dependence
+from latentia.models.fitted import FittedModel
+from latentia.models.latent import LatentModel, LatentParameters, LatentStatistics
+
+Snapshot = list[tuple[tuple[int, ...], bytes]]
 
 
-class LatentEstimator(FittedEstimator):
-    _dirichlet_parts: ClassVar[tuple[str, ...]]
+@dataclass
+class _Held:
+    """The fitted model that the attributes last gave. It changes, and the estimator's own state does not."""
 
-    # Arguments that not every subclass takes.
-    init: Mapping[str, Any] | None = None
-    init_params: str = "auto"
-    fixed: Iterable[str] | str = ()
-    criterion: str = "bic"
+    entry: tuple[Snapshot, FittedModel] | None = None
 
-    n_components: Any
+
+@documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
+class LatentEstimator(Estimator):
+    _title: ClassVar[str]
+    _unsaved: ClassVar[tuple[str, ...]] = ("_held",)
+
+    n_components: Counts
+    family: FamilyChoice = "gaussian"
     covariance_type: str
+    n_init: Starts
+    criterion: str = "bic"
     reg_covar: float | None
-    n_init: int | str
-    random_state: Any
+    prior: PriorChoice = None
     warm_start: bool
-    device: Any
-    checkpoint: Any
+    checkpoint: FilePath | None
+    random_state: Seed
+    n_jobs: int | None
+    device: str | None
+
+    n_components_: int
+    covariance_type_: str
+    n_parameters_: int
+    outliers_: np.ndarray
+    selection_: list[SelectionRow]
+
+    # These are in the model file.
+    _model: LatentModel
+    _schema: Schema
+    _dependences: tuple[Dependence, ...]
+    _statistics: LatentStatistics | None  # For online EM to go on from.
+    _counts: np.ndarray
+    _total_weight: float
+    _rng: np.random.Generator
 
     @abstractmethod
-    def _new_model(
-        self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
-    ) -> LatentModel: ...
+    def read(self, X: Rows, *, sample_weight: PerRow = None) -> Input:
+        """Open rows for the methods of `model_`."""
 
-    # Fitting
+    @abstractmethod
+    def _specification(self) -> Specification: ...
+
+    @abstractmethod
+    def _fitted_model(self, parameters: LatentParameters) -> FittedModel: ...
+
+    @property
+    def model_(self) -> FittedModel:
+        """The immutable fitted model that the attributes now give, which plots and the command work from."""
+        self._require_model()
+        held = self.__dict__.get("_held") or self.__dict__.setdefault("_held", _Held())
+        entry = held.entry
+        if entry is None or entry[0] != self._snapshot():
+            fitted = self._fitted_model(self._take_edits())
+            entry = held.entry = self._snapshot(), fitted
+        return entry[1]
+
+    @property
+    def parameters_(self) -> dict[str, np.ndarray]:
+        """Every parameter by the name that `init` and `fixed` use."""
+        return self._named(self.model_.n_components)
+
+    def predict_to_file(self, X: Rows, path: FilePath) -> None:
+        """Write each row's component, its probability and the row's log density, in bounded memory.
+
+        Parameters
+        ----------
+        path : path
+            A `.csv`, `.tsv`, `.csv.gz`, `.parquet` or `.xlsx` file. It appears whole or not at all.
+
+        Examples
+        --------
+        >>> model.predict_to_file(X, "segments.csv")
+        >>> latentia.tables.read_table("segments.csv").frame.column_names
+        ['cluster', 'probability', 'log_density']
+        """
+        import pyarrow as pa
+
+        from latentia.tables import write_table
+        from latentia.tables.arrays import to_arrow
+
+        fitted = self.model_
+        check_outputs([path], input_files(X))
+        parts = (
+            pa.table({name: to_arrow(values) for name, values in found.items()})
+            for found in fitted.verdicts(self.read(X))
+        )
+        write_table(parts, os.fspath(path))
+
+    # From arguments to attributes
 
     def _fit(self, source: Input) -> Self:
+        specification, options = self._specification(), self._options(source)
         with self._engine() as engine:
-            prepared, fitter, candidates = self._candidates(source, engine, None)
-            model, run = candidates[0].fit.model, candidates[0].fit.run
-            engine = replace(engine, checkpoint=fitter.engine.checkpoint)  # One journal covers both fits.
-            if fitter.protect and (
-                strays := stray_rows(model, run.parameters, run.statistics.counts[0], fitter.sample(model))
-            ):
-                prepared, fitter, candidates = self._candidates(source, engine, strays)
-            if engine.checkpoint:
-                engine.checkpoint.finish()
-            rows = [self._selection_row(prepared, candidate, fitter) for candidate in candidates]
-            self.__dict__ = self._adopted(prepared, candidates[0], fitter).__dict__
-            self.selection_ = sorted(rows, key=lambda row: row["n_components"])
+            results = fit(specification, source, engine, options)
+            rows = [self._selection_row(result) for result in results]
+            self.__dict__ = self._holding(results[0]).__dict__
+        self.selection_ = sorted(rows, key=lambda row: row["n_components"])
         self._warn()
         return self
 
-    def _candidates(
-        self, source: Input, engine: Engine, strays: Any
-    ) -> tuple[Prepared, Fitter, list[Candidate]]:
-        counts = selection.component_counts(self.n_components)
-        criterion = settings.one_of("criterion", self.criterion, selection.CRITERIA)
-        prepared = self._prepare(source, max(counts or [10]), strays)
-        fitter = self._fitter(prepared, engine)
-        self._place(fitter, source, prepared)
-        selector = Selector(
-            fitter, partial(self._build, prepared), criterion, self._objective_is_likelihood(prepared)
+    def _options(self, source: Input) -> Options:
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        arguments = {} if self.checkpoint is None else self.get_params()
+        return Options(
+            n_init=settings.starts_from(self.n_init),
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            device=self._device(source),
+            checkpoint=self.checkpoint,
+            warm_start=WarmStart(self.model_, self.covariance_type_, self.notes_) if is_warm else None,
+            arguments=arguments | {"start": self.parameters_ if is_warm else None},
         )
-        if self._is_warm:
-            candidates = [selector.judged(self._warm_fit(prepared, fitter), self.covariance_type_)]
-        else:
-            candidates = selector.choose(self._feasible(counts, prepared), self._structures(prepared))
-        return prepared, fitter, candidates
+
+    def _device(self, source: Input) -> str:
+        return str(self.device or source.device or "cpu")
 
     @property
-    def _is_warm(self) -> bool:
-        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+    def _ridge(self) -> float | None:
+        return None if self.reg_covar is None else settings.number("reg_covar", self.reg_covar)
 
-    def _prepare(self, source: Input, n_components: int, strays: Any = None) -> Prepared:
-        ridge = None if self.reg_covar is None else settings.number("reg_covar", self.reg_covar)
-        # With a choice of structures, rows and columns are screened as for the most general.
-        structure = "full" if self.covariance_type == "auto" else self.covariance_type
-        Structure.named(structure)
-        layout = lay_out(source, self.family)
-        groups = [(self._configured(family, structure, ridge), columns) for family, columns in layout.groups]
-        return prepare(source, replace(layout, groups=groups), n_components, ridge is None, strays)
-
-    def _configured(self, family: Family, structure: str, ridge: float | None) -> Family:
-        if not isinstance(family, Gaussian):
-            return family
-        return replace(
-            family,
-            covariance_type=family.covariance_type or structure,
-            ridge=ridge,
-            follows=family.covariance_type is None,
+    def _holding(self, result: Result) -> Self:
+        """A copy of this estimator with one candidate's fit."""
+        twin = copy.copy(self)
+        for name in [name for name in vars(twin) if name.endswith("_")]:
+            delattr(twin, name)
+        prepared, candidate, statistics = result.prepared, result.candidate, result.statistics
+        run, total_weight = candidate.fit.run, prepared.survey.data.total_weight
+        twin._schema, twin._dependences, twin._model = (
+            prepared.schema,
+            prepared.dependences,
+            candidate.fit.model,
         )
-
-    def _fitter(self, prepared: Prepared, engine: Engine) -> Fitter:
-        rng = settings.generator_from(self.random_state)
-        if self.checkpoint is not None and not engine.checkpoint:
-            from latentia.fitting.checkpoint import Checkpoint
-
-            arguments = self.get_params() | {"start": self.parameters_ if self._is_warm else None}
-            engine = replace(engine, checkpoint=Checkpoint.open(self.checkpoint, prepared, arguments, rng))
-        if engine.checkpoint:
-            rng = engine.checkpoint.generator(rng)
-        n_init = settings.starts_from(self.n_init)
-        return Fitter(prepared.survey, engine, rng, n_init, self.n_jobs, protect=self.reg_covar is None)
-
-    def _place(self, fitter: Fitter, source: Input, prepared: Prepared) -> None:
-        if str(self.device or "cpu") != "cpu":
-            raise InputError(f"{type(self).__name__} runs on the CPU only, not on {self.device!r}")
-
-    def _build(self, prepared: Prepared, n_components: int, structure: str) -> LatentModel:
-        families = [
-            replace(f, covariance_type=structure) if isinstance(f, Gaussian) and f.follows else f
-            for f in prepared.families
-        ]
-        fixed = frozenset(
-            name.rstrip("_") for name in ([self.fixed] if isinstance(self.fixed, str) else self.fixed or ())
-        )
-        emissions = Emissions(tuple(families)).holding(fixed)
-        given = self._given(prepared, emissions, n_components)
-        if "weights" in fixed:
-            given.setdefault("weights", np.full(n_components, 1 / n_components))
-        if lacking := sorted(fixed - set(given)):
-            raise InputError(f"{lacking[0]!r} is fixed, but has no starting value to be held at")
-        priors = Priors.of(self.prior, emissions, self._dirichlet_parts)
-        kind = settings.one_of("init_params", self.init_params, ("auto", *NAMED_KINDS))
-        emissions = priors.applied_to(emissions, n_components)
-        return self._new_model(emissions, n_components, priors, fixed=fixed, given=given, start_kind=kind)
-
-    def _given(self, prepared: Prepared, emissions: Emissions, n_components: int) -> dict[str, np.ndarray]:
-        if self.init is not None and not isinstance(self.init, Mapping):
-            raise InputError(
-                f"init must be a dict of starting values by name, not {type(self.init).__name__}"
-            )
-        given = {str(name).rstrip("_"): values for name, values in (self.init or {}).items()}
-        return {name: as_numbers(values, starting_title(name)).copy() for name, values in given.items()}
-
-    def _warm_fit(self, prepared: Prepared, fitter: Fitter) -> Fit:
-        parameters, last = self._parameters(), self._model
-        model = self._build(prepared, last.n_components, self.covariance_type_)
-        counts = selection.component_counts(self.n_components)
-        dropped = [note for note in self.notes_ if counts and note.startswith(dropping(counts[-1]))]
-        if (
-            _layout_of(model) != _layout_of(last)
-            or self.covariance_type not in ("auto", self.covariance_type_)
-            or (counts and last.n_components not in counts and not dropped)
-        ):
-            raise InputError(
-                "warm_start needs the same columns, levels, families, n_components and covariance_type "
-                "as the last fit"
-            )
-        model.check(parameters, "For warm_start, the last fit's {}".format)
-        was_shrunk = any(note.startswith(SHRINKING) for note in self.notes_)
-        fit = fitter.warm(model, parameters, last if was_shrunk else None)
-        return replace(fit, notes=(*dropped, *fit.notes))
-
-    def _feasible(self, counts: list[int] | None, prepared: Prepared) -> list[int] | None:
-        label = prepared.survey.largest_label
-        if counts and label >= counts[-1]:
-            raise InputError(
-                f"There is a label {label}, but the components are numbered from 0 to {counts[-1] - 1}"
-            )
-        return counts and [count for count in counts if count > label]
-
-    def _structures(self, prepared: Prepared) -> list[str]:
-        sizes = [len(f.centre) for f in prepared.families if isinstance(f, Gaussian) and f.follows]
-        if self.covariance_type != "auto" or not sizes:
-            return [self.covariance_type]
-        return list(CODES[::-1]) if max(sizes) > 1 else ["VII", "EII"]
-
-    def _objective_is_likelihood(self, prepared: Prepared) -> bool:
-        return not self.prior and prepared.survey.largest_label < 0
-
-    # From a fit to attributes
-
-    def _adopted(self, prepared: Prepared, candidate: Candidate, fitter: Fitter) -> Self:
-        """A copy of this estimator that holds one candidate's fit."""
-        fitted = copy.copy(self)
-        for name in [name for name in vars(fitted) if name.endswith("_")]:
-            delattr(fitted, name)
-        model, run = candidate.fit.model, candidate.fit.run
-        parameters, statistics = run.parameters, run.statistics
-        if (order := self._natural_order(model, parameters, prepared)) is not None:
-            parameters, statistics = model.reordered(parameters, order), model.reordered(statistics, order)
-        fitted._schema, fitted._dependences, fitted._model = prepared.schema, prepared.dependences, model
-        fitted._statistics = (
+        twin._statistics = (
             None if any(isinstance(own, WeightedRows) for own in statistics.emissions) else statistics
         )
-        fitted._counts, fitted._total_weight = statistics.counts[0], prepared.survey.data.total_weight
-        fitted._rng = copy.deepcopy(fitter.rng)
-        fitted.covariance_type_ = candidate.covariance_type
-        fitted.n_parameters_ = candidate.n_parameters
-        fitted.outliers_ = prepared.outliers
-        fitted._describe_columns()
-        fitted._publish(parameters)
-        remarks = self._remarks(model, parameters, statistics, prepared)
-        if run.collapsed and not np.any(model.flaws(parameters, statistics)[:2]):
-            remarks.append(
-                f"A {self._noun} has collapsed: the likelihood rests on rounding error. "
-                f"Ask for fewer {self._noun}s, or give the family a floor under its spread."
-            )
-        fitted._record(run, [*prepared.notes, *candidate.fit.notes, *remarks])
-        fitted.lower_bounds_ = (run.trace[:-1] / prepared.survey.data.total_weight).tolist()
-        fitted.lower_bound_ = fitted.lower_bounds_[-1] if run.n_steps else -np.inf
-        fitted.log_likelihood_ = candidate.log_likelihood
-        if len(prepared.outliers):
-            fitted.log_likelihood_ = selection.total(model.log_likelihood, candidate.fit, prepared.all_rows)
-        fitted.n_passes_ = fitter.engine.progress.n_passes(fitter.data.n_rows)
-        return fitted
+        twin._counts, twin._total_weight, twin._rng = (
+            statistics.counts[0],
+            total_weight,
+            copy.deepcopy(result.rng),
+        )
+        twin.covariance_type_, twin.n_parameters_ = candidate.covariance_type, candidate.n_parameters
+        twin.outliers_, twin.log_likelihood_, twin.n_passes_ = (
+            prepared.outliers,
+            result.log_likelihood,
+            result.n_passes,
+        )
+        twin.lower_bounds_ = (run.trace[:-1] / total_weight).tolist()
+        twin.lower_bound_ = twin.lower_bounds_[-1] if run.n_steps else -np.inf
+        twin._describe_columns()
+        twin._publish(result.parameters)
+        twin._record(run, result.notes)
+        return twin
 
-    def _selection_row(self, prepared: Prepared, candidate: Candidate, fitter: Fitter) -> dict[str, Any]:
+    def _selection_row(self, result: Result) -> SelectionRow:
+        candidate = result.candidate
         return {
             "n_components": candidate.fit.model.n_components,
             "covariance_type": candidate.covariance_type,
@@ -239,81 +202,136 @@ class LatentEstimator(FittedEstimator):
             "n_parameters": candidate.n_parameters,
             "converged": candidate.fit.run.converged,
             "degenerate": candidate.fit.run.penalty > 0,
-            "model": self._adopted(prepared, candidate, fitter),
+            "model": self._holding(result),
         }
-
-    def _natural_order(self, model: LatentModel, parameters: Any, prepared: Prepared) -> np.ndarray | None:
-        """By the columns' means, first to last, unless the user has said which component is which."""
-        if (
-            model.given
-            or self.prior
-            or self._is_warm
-            or prepared.survey.largest_label >= 0
-            or not model.normalizes
-        ):
-            return None
-        # Rounding leaves near ties to the next column, so that the numbering does not hang on noise.
-        keys = [
-            np.rint((t.means - t.means.min()) / (np.hypot(t.deviations.mean(), t.means.std()) / 20 + 1e-300))
-            for t in self._traits(model, parameters)[:50]
-        ]
-        return np.lexsort(keys[::-1])
-
-    def _remarks(self, model: LatentModel, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
-        starved, narrowed, thin = (
-            flags[0].reshape(model.n_components, -1).any(axis=1)
-            for flags in model.flaws(parameters, statistics)
-        )
-        rows = statistics.counts[0].reshape(model.n_components, -1).sum(axis=1) / model.row_weight
-        remarks = []
-        for k in np.flatnonzero(starved | narrowed | (thin & (rows < model.comfortable_rows)))[:5]:
-            if narrowed[k] and not starved[k]:
-                remarks.append(
-                    f"{self._noun.title()} {k} has collapsed onto tied values, "
-                    "and its spread is held at a floor."
-                )
-            else:
-                remarks.append(
-                    f"{self._noun.title()} {k} rests on only {rows[k]:.1f} rows, too few to trust."
-                )
-        return remarks
-
-    # Online EM
 
     def _partial_fit(self, source: Input) -> Self:
         if not self._has_model:
             return self._fit(source)
-        self._require_fit()
+        fitted = self.model_
         if self._statistics is None:
             raise InputError("partial_fit needs statistics that are sums, from an earlier fit")
-        with serial_blas(), np.errstate(all="ignore"):
-            batch, model, parameters = self._dataset(source), self._model, self._parameters()
-            if not batch.total_weight:
-                return self
-            weight = self._total_weight + batch.total_weight
-            step = self._online_step(batch.total_weight, weight)
-            found = model.expect(parameters, batch)[1]
-            check_mergeable(self._statistics, found)
-            statistics = merge(
-                scale(self._statistics, (1 - step) * weight / self._total_weight),
-                scale(found, step * weight / batch.total_weight),
-            )
-            parameters = model.maximize(statistics, parameters)
-            log_likelihood = batch.blocks.fold(partial(model.log_likelihood, parameters), merge)
-        if not np.isfinite(log_likelihood):
-            raise InputError("This batch has no finite likelihood under the model, which is left as it was")
-        self._statistics, self._counts, self._total_weight = statistics, statistics.counts[0], weight
-        self._publish(parameters)
-        self._record_online_step(log_likelihood)
+        if found := online.update(fitted, self._statistics, self._total_weight, source, self._forgetting):
+            self._statistics, self._total_weight = found.statistics, found.total_weight
+            self._counts = found.statistics.counts[0]
+            self._publish(found.parameters)
+            self._record_online_step(found.log_likelihood)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def _describe_columns(self) -> None:
+        schema = self._schema
+        self.n_features_in_ = len(schema.names)
+        if schema.backend:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        self.families_ = {
+            f.name: f.family for f in schema.fields if f.family and f.name not in schema.left_out
+        }
+        self.levels_ = {f.name: list(f.levels) for f in schema.fields if f.levels}
+        self.left_out_ = dict(schema.left_out)
+
+    def _publish(self, parameters: LatentParameters) -> None:
+        self._held, self._template = _Held(), map_leaves(lambda leaf: np.empty(0), parameters)
+        self.n_components_ = self._model.n_components
+        self._parameter_names = list(named := self._model.named(parameters))
+        for name, values in named.items():
+            setattr(self, attribute_name(name), np.array(values[0]))
+
+    # From attributes to a fitted model
+
+    def _snapshot(self) -> Snapshot:
+        arrays = [self._array(name) for name in self._editable()]
+        return [(values.shape, values.tobytes()) for values in arrays]
+
+    def _take_edits(self) -> LatentParameters:
+        """The attributes as checked parameters. Whatever follows from them is brought up to date."""
+        model, leading = self._model, self._editable()[0]
+        if self._array(leading).ndim == 1 and 0 < (count := len(self._array(leading))) != model.n_components:
+            model = model.resized(count)
+        try:
+            named = self._named(model.n_components)
+            batch = {name: np.array(values[None], order="C") for name, values in named.items()}
+            parameters = model.renamed(self._template, batch)
+            model.check(parameters, self._attribute_of)
+        except InputError as error:
+            if model is self._model:
+                raise
+            raise InputError(f"{leading} now has {plural(count, model.noun)}, so {error}") from None
+        if model is not self._model:
+            self._resize(model, parameters)
+        self.n_components_ = model.n_components
+        return parameters
+
+    def _resize(self, model: LatentModel, parameters: LatentParameters) -> None:
+        """Take on a model from which components were removed, or to which some were added."""
+        self._model, self._statistics, self.n_parameters_ = model, None, model.n_parameters(parameters)
+
+    def _editable(self) -> list[str]:
+        """The attributes that define the model. The first has one number for each component."""
+        return [attribute_name(name) for name in self._parameter_names]
+
+    def _attribute_of(self, parameter: str) -> str:
+        return attribute_name(parameter)
+
+    def _array(self, attribute: str) -> np.ndarray:
+        return as_numbers(getattr(self, attribute), attribute)
+
+    def _named(self, n_components: int) -> dict[str, np.ndarray]:
+        """One run's parameters, from the attributes."""
+        return {name: self._array(attribute_name(name)) for name in self._parameter_names}
+
+    @property
+    def _has_model(self) -> bool:
+        return "_model" in vars(self)
+
+    def _require_model(self) -> None:
+        super()._require_fit()
+
+    def _require_fit(self) -> None:
+        """Also takes in any edits."""
+        _ = self.model_
+
+    def _check_state(self) -> None:
+        self._require_model()
+        for family in self._model.emissions.families:
+            family.check_state(len(self._schema.fields))
+        self._require_fit()
+
+    def _generator(self, random_state: Seed, n_samples: int) -> np.random.Generator:
+        self._require_fit()
+        settings.whole_number("n_samples", n_samples, 1)
+        return self._rng if random_state is None else settings.generator_from(random_state)
+
+    def _findings(self) -> Findings:
+        fitted, facts = self.model_, []
+        if hasattr(self, "log_likelihood_"):
+            facts.append(
+                f"{plural(self._total_weight + len(self.outliers_), 'row')}, "
+                f"log-likelihood {self.log_likelihood_:.3f}, {plural(self.n_parameters_, 'parameter')}."
+            )
+            if len(self.outliers_) and not self.prior and self.n_iter_:
+                facts.append(f"Without the rows set aside, the log-likelihood is {self.history_[-1]:.3f}.")
+            facts.append(self._ending())
+        grids = describe_components(fitted.noun, fitted.shares, fitted.traits)
+        if self.family != "gaussian":
+            grids.append(findings.column_grid(fitted))
+        if len(getattr(self, "selection_", [])) > 1:
+            grids.append(findings.selection_grid(fitted.noun, self.selection_))
+        return Findings(
+            findings.headline(self._title, fitted, self.covariance_type_), facts, grids, self.notes_
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._has_model
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_held"}
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = True
         return tags
 
 
-def _layout_of(model: LatentModel) -> list[tuple[object, ...]]:
-    """What gives each of the parameters' columns its meaning."""
-    return [(family.name, family.columns.names, family.columns.levels) for family in model.emissions.families]
+def attribute_name(name: str) -> str:
+    return name.replace(".", "_") + "_"

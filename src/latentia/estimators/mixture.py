@@ -1,217 +1,382 @@
 """Finite mixtures of any families."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+import copy
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from latentia.core.block import Block
+from latentia.core.documentation import documented
 from latentia.core.files import FilePath
 from latentia.core.storage import stored
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.priors import Priors
-from latentia.fitting.fitter import Fitter
-from latentia.fitting.placement import place
-from latentia.fitting.preparation import Prepared
+from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
+from latentia.engine import settings
+from latentia.estimators import glossary
+from latentia.estimators.latent import LatentEstimator, attribute_name
+from latentia.estimators.stepper import Stepper
+from latentia.estimators.uncertainty import Bootstrap, bootstrap
+from latentia.families import FamilyChoice, PriorChoice
+from latentia.fitting.preparation import without_rows
+from latentia.fitting.replicates import replicates
+from latentia.fitting.selection import component_counts
+from latentia.fitting.specification import MixtureSpecification
 from latentia.inputs.opening import Input, open_input
-from latentia.models import mixture
-from latentia.models.emissions import Emissions, Plan
-from latentia.models.mixture import MixtureModel
-from latentia.models.weights import Proportions
-
-_MOST_PLANS = 8  # One for each pattern of columns with blanks.
+from latentia.models.fitted import FittedMixture
+from latentia.models.latent import LatentParameters
+from latentia.models.mixture import MixtureModel, MixtureParameters
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
 class MixtureEstimator(LatentEstimator):
     """The methods of `Mixture`, `GaussianMixture` and `BayesianGaussianMixture`."""
 
     _title = "Mixture"
-    _dirichlet_parts = ("weights",)
-    _has_own_density = False  # Whether new rows are scored by other parameters than they are assigned by.
     _model: MixtureModel
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
-        """Fit to an array, a frame, a sparse matrix, Parquet or `.npy` files, or a Dask collection.
+    weights_: np.ndarray
 
-        `sample_weight` are frequencies. `labels` are known components, -1 where unknown. Either may be the
-        name of a column. `y` is ignored.
+    def fit(self, X: Rows, y: None = None, sample_weight: PerRow = None, labels: PerRow = None) -> Self:
+        """Search for the best fit to the rows.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.fit(X).means_.round(1).tolist()
+        [[0.1], [6.0]]
         """
-        return self._fit(self._open(X, sample_weight, labels))
+        return self._fit(self.read(X, sample_weight, labels))
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> Self:
-        """Take one step of online EM on a batch. The first call runs the whole search on its batch."""
-        return self._partial_fit(self._open(X, sample_weight, labels))
+    def partial_fit(
+        self, X: Rows, y: None = None, sample_weight: PerRow = None, labels: PerRow = None
+    ) -> Self:
+        """Take one step of online EM on a batch. The first call runs the whole search on its batch.
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, labels: Any = None) -> np.ndarray:
-        self._fit(source := self._open(X, sample_weight, labels))
-        return self._per_row(source, self._planned(mixture.most_probable), (), np.int64)
+        Returns
+        -------
+        self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's most probable component."""
-        function = self._planned(mixture.most_probable)
-        return self._per_row(self._open(X), function, (), np.int64)
+        Examples
+        --------
+        >>> model.partial_fit(X[:50]).weights_.round(2).tolist()
+        [0.73, 0.27]
+        """
+        return self._partial_fit(self.read(X, sample_weight, labels))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The responsibilities, (rows, K)."""
-        function = self._planned(lambda plan, block: mixture.probabilities(plan, block).T)
-        return self._per_row(self._open(X), function, (self.n_components_,), float)
+    def fit_predict(
+        self, X: Rows, y: None = None, sample_weight: PerRow = None, labels: PerRow = None
+    ) -> np.ndarray:
+        """Fit, and give each of the same rows its most probable component.
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log density."""
-        function = self._row_scores()
-        return self._per_row(self._open(X), function, (), float)
+        Returns
+        -------
+        ndarray of shape (n_rows,)
 
-    def log_likelihood(self, X: Any, sample_weight: Any = None) -> float:
-        return self._log_likelihood(self._open(X, sample_weight))[0]
+        Examples
+        --------
+        >>> np.bincount(model.fit_predict(X)).tolist()
+        [50, 50]
+        """
+        source = self.read(X, sample_weight, labels)
+        return self._fit(source).model_.predict(source)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density per row."""
-        total, weight = self._log_likelihood(self._open(X, sample_weight))
+    def predict(self, X: Rows) -> np.ndarray:
+        """Each row's most probable component.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Lazy for a Dask input, and a tensor for a tensor.
+
+        Examples
+        --------
+        >>> model.predict([[0.5], [5.0]]).tolist()
+        [0, 1]
+        """
+        return self.model_.predict(self.read(X))
+
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """Each component's probability for each row: the responsibilities.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+
+        Examples
+        --------
+        >>> model.predict_proba([[0.5], [np.nan]]).round(2).tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
+        """
+        return self.model_.predict_proba(self.read(X))
+
+    def score_samples(self, X: Rows) -> np.ndarray:
+        """Each row's log density. That of a row with blanks is the density of its other cells.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+
+        Examples
+        --------
+        >>> model.score_samples([[0.0], [3.0]]).round(1).tolist()
+        [-1.5, -5.8]
+        """
+        return self.model_.score_samples(self.read(X))
+
+    def log_likelihood(self, X: Rows, sample_weight: PerRow = None) -> float:
+        """The total of the rows' log densities.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(model.log_likelihood(X), 1)
+        -207.2
+        """
+        return self.model_.log_likelihood(self.read(X, sample_weight))[0]
+
+    def score(self, X: Rows, y: None = None, sample_weight: PerRow = None) -> float:
+        """The mean log density per row.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(model.score(X), 2)
+        -2.07
+        """
+        total, weight = self.model_.log_likelihood(self.read(X, sample_weight))
         return total / weight
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
-        return self._information("aic", self._open(X, sample_weight))
+    def aic(self, X: Rows, sample_weight: PerRow = None) -> float:
+        """Akaike's information criterion: -2 log-likelihood + 2 parameters. Lower is better.
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
-        return self._information("bic", self._open(X, sample_weight))
+        Returns
+        -------
+        float
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
-        """BIC, plus a penalty for rows whose component is in doubt."""
-        return self._information("icl", self._open(X, sample_weight))
+        Examples
+        --------
+        >>> round(model.aic(X) + 2 * model.log_likelihood(X))
+        10
+        """
+        return self.model_.information("aic", self.read(X, sample_weight), self.n_parameters_)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, np.ndarray]:
-        """Independent rows, in a table like the fitted one, and the component of each."""
+    def bic(self, X: Rows, sample_weight: PerRow = None) -> float:
+        """The Bayesian information criterion: -2 log-likelihood + parameters x log rows. Lower is better.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.bic(X) < latentia.Mixture(1).fit(X).bic(X)
+        True
+        """
+        return self.model_.information("bic", self.read(X, sample_weight), self.n_parameters_)
+
+    def icl(self, X: Rows, sample_weight: PerRow = None) -> float:
+        """BIC, plus a penalty for rows whose component is in doubt. Lower is better.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.icl(X) > model.bic(X)
+        True
+        """
+        return self.model_.information("icl", self.read(X, sample_weight), self.n_parameters_)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[OwnRows, np.ndarray]:
+        """Draw independent rows. Without `random_state`, each call gives new ones.
+
+        Returns
+        -------
+        rows : array or frame of shape (n_samples, n_columns)
+            Of the kind that was fitted. Gaussian mixtures always give an array.
+        components : ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> rows, components = model.sample(200, random_state=0)
+        >>> rows.shape, components.shape
+        ((200, 1), (200,))
+        """
         rng = self._generator(random_state, n_samples)
-        components = rng.choice(self.n_components_, n_samples, p=self._shares())
-        return self._table_of(self._drawn_rows(components, rng)), components
+        values, components = self.model_.sample(n_samples, rng)
+        return self._table_of(values), components
 
     def bootstrap(
         self,
-        X: Any,
+        X: Rows,
         n_replicates: int = 200,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
+        sample_weight: PerRow = None,
+        labels: PerRow = None,
         level: float = 0.95,
-        random_state: Any = None,
-    ) -> Any:
-        """Standard errors and intervals for the parameters, from refits to the reweighted rows."""
-        from latentia.estimators.uncertainty import bootstrap
+        random_state: Seed = None,
+    ) -> Bootstrap:
+        """Standard errors and intervals for the parameters, from refits to the reweighted rows.
 
-        return bootstrap(self, self._open(X, sample_weight, labels), n_replicates, level, random_state)
+        Parameters
+        ----------
+        n_replicates : int
+            How many refits.
 
-    def stepper(self, X: Any, sample_weight: Any = None) -> Any:
-        """Step through E and M by hand, from the fitted parameters or else from a start."""
-        from latentia.estimators.stepper import Stepper
+        Returns
+        -------
+        Bootstrap
+            `estimates`, `standard_errors`, `intervals` and `replicates`, each by parameter name.
 
-        return Stepper(self, X, sample_weight)
+        Examples
+        --------
+        >>> model.bootstrap(X, 50, random_state=0).standard_errors["means"].round(1).tolist()
+        [[0.1], [0.1]]
+        """
+        rng, source = self._generator(random_state, 1), self.read(X, sample_weight, labels)
+        count = settings.whole_number("n_replicates", n_replicates, 2)
+        refits = (self._as_attributes(own) for own in self._refits(source, count, rng))
+        return bootstrap(self._as_attributes(self.model_.parameters), refits, count, level)
 
-    def _open(self, X: Any, sample_weight: Any = None, labels: Any = None) -> Input:
+    def stepper(self, X: Rows, sample_weight: PerRow = None) -> Stepper:
+        """Step through E and M by hand, from the fitted parameters or else from a start.
+
+        Returns
+        -------
+        Stepper
+
+        Examples
+        --------
+        >>> steps = latentia.Mixture(2, random_state=0).stepper(X)
+        >>> before = steps.log_likelihood
+        >>> steps.m_step().e_step().log_likelihood > before
+        True
+        """
+        started = self
+        if not self.__sklearn_is_fitted__():
+            with warnings.catch_warnings(action="ignore"):
+                started = clone(self).set_params(max_iter=0, n_init=1).fit(X, sample_weight=sample_weight)
+        return Stepper(started.model_, self.read(X, sample_weight))
+
+    def read(self, X: Rows, sample_weight: PerRow = None, labels: PerRow = None) -> Input:
+        """Open rows for the methods of `model_`, without loading a file.
+
+        Returns
+        -------
+        Input
+
+        Examples
+        --------
+        >>> model.read(X).n_rows
+        100
+        """
         return open_input(X, self.n_jobs).with_rows(sample_weight, labels)
 
-    def _place(self, fitter: Fitter, source: Input, prepared: Prepared) -> None:
-        if (device := str(self.device or source.device or "cpu")) != "cpu":
-            place(fitter, device, source, Emissions(prepared.families))
+    @property
+    def model_(self) -> FittedMixture:
+        """The immutable fitted model that the attributes now give, which plots and the command work from."""
+        return cast(FittedMixture, super().model_)
 
-    def _new_model(
-        self, emissions: Emissions, n_components: int, priors: Priors, **shared: Any
-    ) -> MixtureModel:
-        weighting = Proportions(priors.pseudo_counts("weights", (n_components,)))
-        return MixtureModel(emissions, n_components, weighting=weighting, **shared)
+    def _fitted_model(self, parameters: LatentParameters) -> FittedMixture:
+        assert isinstance(parameters, MixtureParameters)
+        return FittedMixture(self._schema, self._model, parameters, self._dependences, type(self).__name__)
 
-    def _planned(
-        self, function: Callable[[Plan, Block], Any], predictive: bool = False
-    ) -> Callable[[Block], Any]:
-        reading = self._reading()
-        model, parameters = (
-            self._density() if predictive and self._has_own_density else (self._model, reading.parameters)
-        )
+    def _refits(self, source: Input, count: int, rng: np.random.Generator) -> Iterator[MixtureParameters]:
+        """To reweightings of the rows, less those that the fit set aside."""
+        fitted = self.model_
+        with self._engine() as engine:
+            data = fitted.dataset(source)
+            if len(self.outliers_):
+                data = replace(data, blocks=without_rows(data.blocks, self.outliers_))
+            yield from replicates(engine, fitted.model, fitted.parameters, data, count, rng)
 
-        def apply(block: Block) -> Any:
-            missing = block.missing_columns()
-            key = (model is self._model, missing.tobytes())
-            if (plan := reading.derived.get(key)) is None:
-                if len(reading.derived) >= _MOST_PLANS:
-                    reading.derived.clear()
-                plan = reading.derived[key] = model.plan(parameters, missing)
-            return function(plan, block)
+    def _as_attributes(self, parameters: LatentParameters) -> dict[str, np.ndarray]:
+        twin = copy.copy(self)
+        twin._publish(parameters)
+        return {name: np.asarray(getattr(twin, attribute_name(name))) for name in self._parameter_names}
 
-        return apply
-
-    def _row_scores(self) -> Callable[[Block], np.ndarray]:
-        return self._planned(lambda plan, block: self._model.row_scores(plan, block), predictive=True)
-
-    def _log_likelihood(self, source: Input) -> tuple[float, float]:
-        scores = self._row_scores()
-        return self._total(source, lambda block: float(scores(block) @ block.row_weights))
-
-    def _verdicts(self, source: Input) -> dict[str, np.ndarray]:
-        shares, scores = self._planned(mixture.probabilities), self._row_scores()
-
-        def verdict(block: Block) -> np.ndarray:
-            own = shares(block)
-            return np.array([own.argmax(axis=0), own.max(axis=0), scores(block)]).T
-
-        found = self._per_row(source, verdict, (3,), float)
-        return {
-            "cluster": found[:, 0].astype(np.int64),
-            "probability": found[:, 1],
-            "log_density": found[:, 2],
-        }
-
-    def _shares(self) -> np.ndarray:
-        weights = self._model.weighting.proportions(self._parameters().weights[0])
-        return weights / weights.sum()
-
-    def _table_of(self, values: np.ndarray) -> Any:
+    def _table_of(self, values: np.ndarray) -> OwnRows:
         return self._schema.decode(values)
-
-    def _remarks(self, model: Any, parameters: Any, statistics: Any, prepared: Prepared) -> list[str]:
-        remarks = super()._remarks(model, parameters, statistics, prepared)
-        outcomes = np.prod([min(family.n_outcomes(), 1e12) for family in model.emissions.families][:20])
-        if model.n_parameters(parameters) >= outcomes and prepared.survey.largest_label < 0:
-            remarks.append(
-                f"The model is not identifiable: it has {model.n_parameters(parameters)} free parameters, "
-                "but only "
-                f"{outcomes:.0f} different rows are possible, so many answers fit equally well."
-            )
-        return remarks
 
 
 @stored
+@documented(glossary.ARGUMENTS, attributes=glossary.ATTRIBUTES)
 class Mixture(MixtureEstimator):
-    """A mixture of any family, or of mixed columns. `docs/reference.md` describes every argument.
+    """A mixture of any family, or of mixed columns: numbers, counts, categories and blanks.
 
-    Parameters
+    Columns are independent within a component, except that all Gaussian columns form one block.
+
+    Attributes
     ----------
-    n_components : a number, a range to choose from, or "auto"
-    family : "auto", a name, an object from `latentia.families`, or a dict from column to either
-    covariance_type : for the block of Gaussian columns, as in `GaussianMixture`
-    init : starting values by parameter name, such as `{"rates": [1, 5]}`
+    weights_ : ndarray of shape (n_components,)
+        Each component's share.
+    means_, covariances_, rates_, probabilities_ : ndarrays of shape (n_components, ...)
+        Those that the columns' families have. `parameters_` has all by name. Edits change the model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pyarrow as pa
+    >>> import latentia
+    >>> rng, keen = np.random.default_rng(0), np.arange(300) < 100
+    >>> customers = pa.table({"spend": rng.normal(20 + 60 * keen, 8), "visits": rng.poisson(1 + 7 * keen)})
+    >>> model = latentia.Mixture("auto", random_state=0).fit(customers)
+    >>> model.families_
+    {'spend': 'gaussian', 'visits': 'poisson'}
+    >>> model.weights_.round(2).tolist()
+    [0.67, 0.33]
     """
+
+    init: Mapping[str, ArrayLike] | None
+    fixed: Collection[str] | str
 
     def __init__(
         self,
-        n_components: Any = 1,
-        family: Any = "auto",
+        n_components: Counts = 1,
+        family: FamilyChoice = "auto",
         covariance_type: str = "full",
         *,
-        n_init: int | str = "auto",
-        init: Mapping[str, Any] | None = None,
+        n_init: Starts = "auto",
+        init: Mapping[str, ArrayLike] | None = None,
         tol: float | None = None,
         param_tol: float | None = None,
         max_iter: int = 10_000,
-        criterion: str = "bic",
+        criterion: Criterion = "bic",
         accelerate: bool = True,
         reg_covar: float | None = None,
-        prior: Any = None,
-        fixed: Any = (),
+        prior: PriorChoice = None,
+        fixed: Collection[str] | str = (),
         forgetting: float = 0.0,
         warm_start: bool = False,
         checkpoint: FilePath | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
-        device: Any = None,
+        device: str | None = None,
         verbose: int | None = None,
     ) -> None:
         self._keep(locals())
+
+    def _specification(self) -> MixtureSpecification:
+        return MixtureSpecification(
+            counts=component_counts(self.n_components),
+            covariance_type=self.covariance_type,
+            ridge=self._ridge,
+            family=self.family,
+            criterion=self.criterion,
+            prior=self.prior,
+            init=self.init,
+            fixed=self.fixed,
+        )

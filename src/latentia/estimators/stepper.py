@@ -1,16 +1,16 @@
 """EM by hand, for learning and debugging. It keeps every row's responsibilities, so it suits small tables."""
 
-import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import logsumexp, rel_entr, xlogy
-from sklearn.base import clone
 
 from latentia.core.block import join
 from latentia.core.domains import non_negative
 from latentia.core.trees import take
+from latentia.inputs.opening import Input
 from latentia.kernels import linear
+from latentia.models.fitted import FittedMixture
 from latentia.models.mixture import MixtureStatistics
 
 
@@ -20,15 +20,9 @@ class Stepper:
     An E-step makes `kl` zero and leaves the likelihood alone. An M-step raises `q`, and opens the gap again.
     """
 
-    def __init__(self, estimator: Any, X: Any, sample_weight: Any = None) -> None:
-        if not estimator.__sklearn_is_fitted__():
-            with warnings.catch_warnings(action="ignore"):
-                estimator = (
-                    clone(estimator).set_params(max_iter=0, n_init=1).fit(X, sample_weight=sample_weight)
-                )
-        self._parameters = estimator._parameters()
-        self._model = estimator._model
-        self._block = join(estimator._blocks(estimator._open(X, sample_weight)).collect(lambda block: block))
+    def __init__(self, fitted: FittedMixture, source: Input) -> None:
+        self._parameters, self._model = fitted.parameters, fitted.model
+        self._block = join(fitted.blocks(source).collect(lambda block: block))
         self._evaluate()
         self.e_step()
 
@@ -54,10 +48,12 @@ class Stepper:
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
+        """The current parameters, by name."""
         return self._model.named(take(self._parameters, 0))
 
     @property
     def log_likelihood(self) -> float:
+        """At the current parameters."""
         return self._total(logsumexp(self._joint, axis=1, keepdims=True))
 
     @property
@@ -67,10 +63,12 @@ class Stepper:
 
     @property
     def entropy(self) -> float:
+        """Of the responsibilities."""
         return -self._total(xlogy(self.responsibilities, self.responsibilities))
 
     @property
     def lower_bound(self) -> float:
+        """The evidence lower bound."""
         return self.q + self.entropy
 
     @property

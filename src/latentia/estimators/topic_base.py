@@ -14,7 +14,7 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, above, as_numbers
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.files import FilePath
-from latentia.core.statistics import check_mergeable, merge, scale
+from latentia.core.statistics import merge
 from latentia.core.storage import write_model
 from latentia.core.threads import serial_blas
 from latentia.engine import settings
@@ -22,6 +22,7 @@ from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
 from latentia.estimators.base import Estimator
 from latentia.estimators.summary import Findings, Grid, plural
+from latentia.fitting import online
 from latentia.fitting import topics as fitting
 from latentia.fitting.selection import component_counts
 from latentia.inputs import text
@@ -162,15 +163,14 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         if not batch.total_weight:
             return self
         weight = self._total_weight + batch.total_weight
-        step = self._online_step(batch.total_weight, weight)
+        step = online.step_size(batch.total_weight, weight, self._forgetting)
         with serial_blas():
             found = model.expect(parameters, batch)[1]
         old, new = (
             replace(own, words=own.words * (weight / read))
             for own, read in ((self._statistics, self._total_weight), (found, batch.total_weight))
         )
-        check_mergeable(old, new)
-        self._statistics, self._total_weight = merge(scale(old, 1 - step), scale(new, step)), weight
+        self._statistics, self._total_weight = online.blended(old, new, step), weight
         self._publish(model.maximize(self._statistics, parameters))
         self._n_documents, self.empty_documents_ = self._n_documents + batch.n_rows, batch.empty
         self._record_online_step(self._log_likelihood(batch))

@@ -1,5 +1,8 @@
 """The distributions that components can have, and their priors."""
 
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
+
 from latentia.core.storage import stored
 from latentia.families.base import Family
 from latentia.families.binomial import Bernoulli, Binomial
@@ -30,6 +33,20 @@ REGISTRY: dict[str, type[Family]] = {
         NegativeBinomial,
     )
 }
+
+_OneFamily: TypeAlias = str | Family | type[Family]
+_OnePrior: TypeAlias = Dirichlet | GammaPrior | NormalInverseWishart
+#: An estimator's `family`: one for all columns, or one for each of some, where None leaves a column out.
+FamilyChoice: TypeAlias = _OneFamily | Mapping[str, _OneFamily | None] | Mapping[int, _OneFamily | None]
+#: An estimator's `prior`.
+PriorChoice: TypeAlias = (
+    _OnePrior
+    | Sequence[_OnePrior]
+    | Mapping[str, _OnePrior | Literal["auto"] | None]
+    | Literal["auto"]
+    | bool
+    | None
+)
 
 __all__ = [
     "REGISTRY",

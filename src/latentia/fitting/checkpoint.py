@@ -6,10 +6,10 @@ It then takes the finished climbs from the journal, and goes on with the one tha
 
 import hashlib
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Checkpoint:
 
     @classmethod
     def open(
-        cls, path: FilePath, prepared: Prepared, arguments: dict[str, Any], rng: np.random.Generator
+        cls, path: FilePath, prepared: Prepared, arguments: Mapping[str, object], rng: np.random.Generator
     ) -> "Checkpoint":
         """`arguments` are all that decides the fit besides the rows."""
         path, fingerprint = Path(path), _fingerprint(prepared, arguments)
@@ -89,7 +89,7 @@ class Checkpoint:
         self.path.unlink(missing_ok=True)
 
 
-def _fingerprint(prepared: Prepared, arguments: dict[str, Any]) -> str:
+def _fingerprint(prepared: Prepared, arguments: Mapping[str, object]) -> str:
     """Of every cell, which costs one more pass: any sample would miss a change to the other rows."""
     seed = arguments["random_state"]
     settings = {name: value for name, value in arguments.items() if name not in _FREE_TO_CHANGE}

@@ -7,7 +7,8 @@ from latentia.fitting.survey import Survey
 from latentia.models.latent import LatentModel
 from latentia.models.mixture import MixtureModel
 
-# Of one run's shrunk covariances. A search holds about 25 times as much, and more buys only the prior back.
+# Of one run's covariances. A search holds about 25 times as much, which with no more rows than columns
+# buys only the prior back.
 _MOST_SHRUNK_BYTES = 50e6
 
 
@@ -26,7 +27,7 @@ def refuse_if_too_large(model: LatentModel, survey: Survey, is_searched: bool, p
     ]
     width = max((len(family.columns.index) for family in correlated), default=0)
     is_large = 8 * model.n_components * width**2 > _MOST_SHRUNK_BYTES
-    if is_large and is_searched and protect and shrinkage.is_scarce(model, survey, margin=1):
+    if is_large and is_searched and protect and survey.n_distinct <= width:
         raise InputError(
             f"{survey.data.n_rows:,} rows are too few for {model.n_components} covariances of {width:,} "
             "columns, and a search among them would take gigabytes. "

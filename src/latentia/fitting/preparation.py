@@ -1,6 +1,6 @@
 """From an input to data that is ready to fit: blocks, bound families, and what was set aside."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +11,6 @@ from latentia.core.errors import InputError, listing
 from latentia.families import Family, Gaussian
 from latentia.families.base import Columns
 from latentia.fitting import outliers
-from latentia.fitting.dependence import MAX_CORRELATED_COLUMNS, Dependence, find_dependence
 from latentia.fitting.outliers import Selector
 from latentia.fitting.survey import Survey
 from latentia.inputs.chunk import Chunk
@@ -19,6 +18,7 @@ from latentia.inputs.layout import Layout
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.kernels.gaps import Patterns
+from latentia.models.dependence import MAX_CORRELATED_COLUMNS, Dependence, find_dependence, solved
 from latentia.sources.base import Dataset, Source
 
 
@@ -89,12 +89,6 @@ def prepare(
         blocks = blocks.map(partial(solved, dependences))
         survey, all_rows = look(without_rows(blocks, set_aside)), look(blocks).data
     return Prepared(schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))
-
-
-def solved(dependences: Sequence[Dependence], block: Block) -> Block:
-    for dependence in dependences:
-        block = dependence.solved(block)
-    return block
 
 
 def without_rows(blocks: Source, rows: np.ndarray) -> Source:

@@ -21,7 +21,7 @@ from latentia.engine.stopping import Race
 from latentia.fitting import crowded, limits
 from latentia.fitting.fitter import Fit, Fitter, NotFiniteError
 from latentia.fitting.given import place_components
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, information
 from latentia.sources.base import Dataset
 
 CRITERIA = ("bic", "aic", "icl")
@@ -58,11 +58,6 @@ class Candidate:
         """Lower is better. A degenerate fit pays its penalty here too."""
         run = self.fit.run
         return -run.rank[0], self.value + 2 * (run.objective - run.score)
-
-
-def information(criterion: str, log_likelihood: float, n_parameters: int, total_weight: float) -> float:
-    """For ICL, `log_likelihood` is that of the rows with their most probable components."""
-    return float(-2 * log_likelihood + n_parameters * (2 if criterion == "aic" else np.log(total_weight)))
 
 
 def total(function: Callable[..., float], fit: Fit, data: Dataset) -> float:

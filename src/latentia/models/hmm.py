@@ -10,8 +10,9 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, probabilities
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
-from latentia.core.trees import map_leaves
+from latentia.core.trees import map_leaves, take
 from latentia.families import boundary
+from latentia.families.base import Trait
 from latentia.families.linear import PROBABILITY_FLOOR
 from latentia.kernels import linear
 from latentia.kernels.chains import Smoothed, smooth
@@ -42,8 +43,10 @@ class ChainStatistics:
 
 @stored
 @dataclass(frozen=True, eq=False)
-class HiddenMarkovModel(LatentModel):
+class HiddenMarkovModel(LatentModel[ChainParameters, ChainStatistics]):
     """A zero among the given `startprob` or `transmat` is structural, and stays exactly zero."""
+
+    noun = "state"
 
     n_mix: int = 1
     imagined_firsts: Any = 0.0  # Pseudo-counts of Dirichlet priors.
@@ -146,6 +149,28 @@ class HiddenMarkovModel(LatentModel):
         free = sum(int((np.count_nonzero(values, axis=-1) - 1).sum()) for values in allowed)
         return free + self.emissions.count_parameters(parameters.emissions, self.n_components * self.n_mix)
 
+    def traits(self, parameters: ChainParameters) -> list[Trait]:
+        mixing = parameters.mixing[0]
+
+        def by_state(trait: Trait) -> Trait:
+            means, deviations = trait.means.reshape(mixing.shape), trait.deviations.reshape(mixing.shape)
+            mean = np.vecdot(mixing, means)
+            variance = np.vecdot(mixing, deviations**2 + (means - mean[:, None]) ** 2)
+            return trait._replace(means=mean, deviations=np.sqrt(variance))
+
+        return list(map(by_state, self.emissions.traits(take(parameters, 0).emissions, mixing.size)))
+
+    def remarks(
+        self, parameters: ChainParameters, statistics: ChainStatistics, n_distinct: float, is_labelled: bool
+    ) -> list[str]:
+        remarks = super().remarks(parameters, statistics, n_distinct, is_labelled)
+        if self.n_components > 1 and not statistics.transitions.any() and "transmat" not in self.fixed:
+            remarks.append(
+                "Every sequence has length 1, so the transitions are unidentified. "
+                "The rest is a mixture's answer."
+            )
+        return remarks
+
     def select(self, parameters: ChainParameters, components: np.ndarray) -> tuple[Self, ChainParameters]:
         chosen = self.reordered(parameters, components)
         firsts, transitions = chosen.startprob[0], chosen.transmat[0]
@@ -185,7 +210,8 @@ class HiddenMarkovModel(LatentModel):
             )
             for name, counts in _chain_counts(statistics, parameters).items()
         }
-        return replace(super().lifted(previous, parameters, statistics), **chain)
+        emissions = super().lifted(previous, parameters, statistics).emissions
+        return ChainParameters(emissions=emissions, **chain)
 
     def domains(self, parameters: ChainParameters) -> dict[str, Domain]:
         return self.chain_domains | self.emissions.domains(

@@ -35,7 +35,7 @@ class MixtureStatistics:
 
 @stored
 @dataclass(frozen=True, eq=False)
-class MixtureModel(LatentModel):
+class MixtureModel(LatentModel[MixtureParameters, MixtureStatistics]):
     weighting: Proportions = field(default_factory=Proportions)
 
     def expect(self, parameters: MixtureParameters, data: Dataset) -> tuple[np.ndarray, MixtureStatistics]:
@@ -101,6 +101,26 @@ class MixtureModel(LatentModel):
     def n_parameters(self, parameters: MixtureParameters) -> int:
         free_weights = 0 if "weights" in self.fixed else self.n_components - 1
         return free_weights + self.emissions.count_parameters(parameters.emissions, self.n_components)
+
+    def predictive(self, parameters: MixtureParameters) -> tuple["MixtureModel", MixtureParameters]:
+        """The model and parameters that give a new row's density."""
+        return self, parameters
+
+    def remarks(
+        self,
+        parameters: MixtureParameters,
+        statistics: MixtureStatistics,
+        n_distinct: float,
+        is_labelled: bool,
+    ) -> list[str]:
+        remarks = super().remarks(parameters, statistics, n_distinct, is_labelled)
+        n_outcomes = np.prod([min(family.n_outcomes(), 1e12) for family in self.emissions.families][:20])
+        if (n_parameters := self.n_parameters(parameters)) >= n_outcomes and not is_labelled:
+            remarks.append(
+                f"The model is not identifiable: it has {n_parameters} free parameters, but only "
+                f"{n_outcomes:.0f} different rows are possible, so many answers fit equally well."
+            )
+        return remarks
 
     def select(self, parameters: MixtureParameters, components: np.ndarray) -> tuple[Self, MixtureParameters]:
         chosen = self.reordered(parameters, components)

@@ -11,7 +11,7 @@ from latentia.core.storage import stored
 from latentia.families.gaussian.variational import VariationalGaussian
 from latentia.models import partitions
 from latentia.models.emissions import Emissions
-from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.models.mixture import MixtureModel, MixtureParameters, MixtureStatistics
 from latentia.sources.base import Dataset
 
 
@@ -38,8 +38,33 @@ class VariationalMixture(MixtureModel):
         return self.start(data, (self._padded(part) for part in parts), rng)
 
     def log_likelihood(self, parameters: MixtureParameters, block: Block) -> float:
-        model, point = predictive(self, parameters)
+        model, point = self.predictive(parameters)
         return model.log_likelihood(point, block)
+
+    def predictive(self, parameters: MixtureParameters) -> tuple[MixtureModel, MixtureParameters]:
+        """The posterior predictive distribution, which is a mixture of Student's t."""
+        families, students = self.family.predictive(parameters.emissions[0])
+        weights = self.weighting.proportions(parameters.weights)
+        return MixtureModel(Emissions(tuple(families)), self.n_components), MixtureParameters(
+            weights, tuple(students)
+        )
+
+    def remarks(
+        self,
+        parameters: MixtureParameters,
+        statistics: MixtureStatistics,
+        n_distinct: float,
+        is_labelled: bool,
+    ) -> list[str]:
+        if self.family.structure.is_diagonal or n_distinct > len(self.family.centre) + 1:
+            return []
+        return ["There are too few rows for so many columns, so the covariances are shrunk toward the prior."]
+
+    @property
+    def family(self) -> VariationalGaussian:
+        family = self.emissions.families[0]
+        assert isinstance(family, VariationalGaussian)
+        return family
 
     def _flaws(
         self, parameters: Any, counts: np.ndarray, squares: np.ndarray
@@ -50,14 +75,3 @@ class VariationalMixture(MixtureModel):
     def _padded(self, part: np.ndarray) -> np.ndarray:
         """Largest first and the empty ones last, which is the order that stick-breaking favours."""
         return np.pad(part[np.argsort(-part.sum(axis=1))], [(0, self.n_components - len(part)), (0, 0)])
-
-
-def predictive(model: MixtureModel, parameters: MixtureParameters) -> tuple[MixtureModel, MixtureParameters]:
-    """The posterior predictive distribution, which is a mixture of Student's t."""
-    family = model.emissions.families[0]
-    assert isinstance(family, VariationalGaussian)
-    families, students = family.predictive(parameters.emissions[0])
-    weights = model.weighting.proportions(parameters.weights)
-    return MixtureModel(Emissions(tuple(families)), model.n_components), MixtureParameters(
-        weights, tuple(students)
-    )

@@ -1,17 +1,20 @@
 """Some of a table's rows as a model sees them, and the choice of columns to show."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from latentia.core.block import Block, join
 from latentia.core.errors import InputError, listing
+from latentia.core.levels import Level
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import plural
 from latentia.families import Exponential, Family, Gaussian, Multinomial
 from latentia.families.base import mean_and_deviation
 from latentia.families.custom import CustomFamily
 from latentia.inputs.opening import Input
+from latentia.models.fitted import FittedModel
 
 MOST_ROWS = 20_000
 _MOST_CELLS = 2**22
@@ -21,7 +24,7 @@ _FAR = 10  # Standard deviations from every component. Such a value would squash
 class Column(NamedTuple):
     name: str
     values: np.ndarray  # NaN where blank or far off.
-    levels: Sequence[Any] | None  # What 0, 1, 2... stand for.
+    levels: Sequence[Level] | None  # What 0, 1, 2... stand for.
     family: Family
     slot: int  # In a block.
     n_far: int
@@ -36,18 +39,18 @@ def has_marginals(family: Family) -> bool:
     return not isinstance(family, Multinomial | CustomFamily) or len(family.columns.names) == 1
 
 
-def thinned(model: Any, source: Input, favour: np.ndarray | float = 1.0) -> Block:
+def thinned(fitted: FittedModel, source: Input, favour: np.ndarray | float = 1.0) -> Block:
     """All rows of a small table, or a random draw of a large one. `favour` multiplies each row's chance."""
-    chance = min(MOST_ROWS, _MOST_CELLS / model.n_features_in_) / source.n_rows
+    chance = min(MOST_ROWS, _MOST_CELLS / len(fitted.schema.names)) / source.n_rows
     kept = np.random.default_rng(0).random(source.n_rows, np.float32) < chance * favour
-    return join(model._blocks(source).collect(lambda block: block.take(kept[block.row_numbers])))
+    return join(fitted.blocks(source).collect(lambda block: block.take(kept[block.row_numbers])))
 
 
-def columns_of(model: Any, block: Block) -> list[Column]:
+def columns_of(model: LatentEstimator, block: Block) -> list[Column]:
     """The modelled columns."""
-    traits = {t.column: t for t in model._traits(model._model, model._parameters()) if t.level is None}
+    traits = {t.column: t for t in model.model_.traits if t.level is None}
     found = []
-    for family in model._model.emissions.families:
+    for family in model.model_.families:
         own = family.columns
         for name, values, levels, slot in zip(
             own.names, block.columns(own.index), own.levels, own.index, strict=True
@@ -61,9 +64,9 @@ def columns_of(model: Any, block: Block) -> list[Column]:
     return sorted(found, key=lambda column: column.slot)
 
 
-def named(model: Any, columns: list[Column], wanted: Hashable) -> Column:
+def named(fitted: FittedModel, columns: list[Column], wanted: Hashable) -> Column:
     """By name, or by number in the fitted table."""
-    name = dict[Hashable, str](enumerate(model._schema.names)).get(wanted, wanted)
+    name = dict[Hashable, str](enumerate(fitted.schema.names)).get(wanted, wanted)
     for column in columns:
         if column.name == name:
             return column
@@ -94,7 +97,9 @@ def omissions(n_rows: int, *shown: Column) -> list[str]:
     values = np.array([column.values for column in shown])
     n_lost, n_drawn = int(np.isnan(values).any(axis=0).sum()), values.shape[1]
     reason = "blank or far off" if any(column.n_far for column in shown) else "blank"
-    return [
-        f"{n_drawn:,} of {plural(n_rows, 'row')}" * (n_drawn < n_rows),
-        f"not shown: {plural(n_lost, 'row')} ({reason})" * bool(n_lost),
-    ]
+    remarks = []
+    if n_drawn < n_rows:
+        remarks.append(f"{n_drawn:,} of {plural(n_rows, 'row')}")
+    if n_lost:
+        remarks.append(f"not shown: {plural(n_lost, 'row')} ({reason})")
+    return remarks

@@ -1,15 +1,20 @@
 """One column's histogram, under the model's density or beside the values that were filled in."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.block import Block
 from latentia.core.errors import InputError
+from latentia.core.types import PerRow, Rows
+from latentia.estimators.imputer import Imputer
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import plural
+from latentia.models.fitted import FittedModel
 from latentia.plots import style
 from latentia.plots.columns import (
     MOST_ROWS,
@@ -26,17 +31,22 @@ _MOST_BINS = 60
 
 
 def density(
-    model: Any, X: Any, column: Hashable | None = None, ax: Axes | None = None, *, sample_weight: Any = None
+    model: LatentEstimator,
+    X: Rows,
+    column: Hashable | None = None,
+    ax: Axes | None = None,
+    *,
+    sample_weight: PerRow = None,
 ) -> Axes:
     """The model's distribution of one column, and each component's part of it, over the histogram."""
-    source = model._open(X, sample_weight=sample_weight)
-    block = thinned(model, source)
+    fitted, source = model.model_, model.read(X, sample_weight=sample_weight)
+    block = thinned(fitted, source)
     available = columns_of(model, block)
     if column is None:
         separate = [own for own in available if has_marginals(own.family)] or available
-        shown = most_telling(separate, model._model.log_densities(model._parameters(), block).argmax(0), 1)[0]
+        shown = most_telling(separate, fitted.log_densities(block).argmax(0), 1)[0]
     else:
-        shown = named(model, available, column)
+        shown = named(fitted, available, column)
     if not has_marginals(shown.family):
         raise InputError(f"Column {shown.name!r} has a density only together with its family's others")
     edges, seen = _edges(shown), ~np.isnan(shown.values)
@@ -46,7 +56,7 @@ def density(
         np.linspace(values.min(), values.max(), 300), np.quantile(values, np.linspace(0, 1, 300))
     )
     grid = np.unique(np.rint(grid)) if shown.is_discrete else grid
-    parts = _densities(model, block, shown, grid) * model._shares()[:, None]
+    parts = _densities(fitted.predictive, block, shown, grid) * fitted.shares[:, None]
 
     ax, gap = style.axes(ax), 0.85 if shown.is_discrete else 1
     ax.hist(
@@ -71,25 +81,26 @@ def density(
         ax.plot(grid, parts.sum(axis=0), color=style.INK, linewidth=1, label="model")
         style.label(ax.yaxis, "density")
     _label_values(ax, shown)
-    style.legend(ax, model._noun, model.n_components_)
+    style.legend(ax, fitted.noun, fitted.n_components)
     style.note(ax, *omissions(source.n_rows, shown))
     return ax
 
 
-def imputed(imputer: Any, X: Any, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
+def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """A column's observed and filled values. By default it is the column with the most blanks."""
-    source, incomplete = imputer._incomplete_rows(X)
-    model, blanks = imputer.mixture_, np.isnan(incomplete.values)
-    available = columns_of(model, thinned(model, source))
+    check_is_fitted(imputer)
+    fitted, source = imputer.mixture_.model_, imputer.mixture_.read(X)
+    incomplete = fitted.incomplete_rows(source)
+    blanks, available = np.isnan(incomplete.values), columns_of(imputer.mixture_, thinned(fitted, source))
     shown = (
         max(available, key=lambda own: blanks[own.slot].sum())
         if column is None
-        else named(model, available, column)
+        else named(fitted, available, column)
     )
     rows = np.flatnonzero(blanks[shown.slot])
     if not len(rows):
         raise InputError(f"Column {shown.name!r} has no blanks, so there are no filled values to plot")
-    guesses = imputer._filled(model._parameters(), incomplete.take(rows[:: -(-len(rows) // MOST_ROWS)]), None)
+    guesses = fitted.filled(incomplete.take(rows[:: -(-len(rows) // MOST_ROWS)]))
     observed, filled = shown.values[~np.isnan(shown.values)], guesses[shown.slot]
 
     ax, edges = style.axes(ax), _edges(shown, filled)
@@ -106,27 +117,25 @@ def imputed(imputer: Any, X: Any, column: Hashable | None = None, ax: Axes | Non
     return ax
 
 
-def _densities(model: Any, block: Block, column: Column, grid: np.ndarray) -> np.ndarray:
+def _densities(fitted: FittedModel, block: Block, column: Column, grid: np.ndarray) -> np.ndarray:
     """(K, grid): the density of rows whose other cells are blank, averaged over any exposures or trials."""
-    inner, parameters = model._density()
     values = np.full((block.values.shape[0], len(grid)), np.nan)
     values[column.slot] = grid
-    companions = [f.columns.companion for f in inner.emissions.families if f.columns.companion is not None]
+    companions = [f.columns.companion for f in fitted.families if f.columns.companion is not None]
     own = column.family.columns.companion
     amounts = (
         [1.0]
         if own is None
         else np.quantile(block.columns([own]), np.arange(0.005, 1, 0.01), method="nearest")
     )
-    total = np.zeros((model.n_components_, len(grid)))
+    total = np.zeros((fitted.n_components, len(grid)))
     for amount, count in zip(*np.unique(amounts, return_counts=True), strict=True):
         values[companions] = amount
-        rows = Block(values)
-        total += count * np.exp(inner.log_densities(parameters, rows) + inner.emissions.log_base(rows))
+        total += count * np.exp(fitted.log_densities(Block(values)))
     return total / len(amounts)
 
 
-def _edges(column: Column, others: Any = ()) -> np.ndarray:
+def _edges(column: Column, others: ArrayLike = ()) -> np.ndarray:
     """Bins that are a whole number of the data's rounding steps wide. Any others would show false spikes."""
     if column.levels is not None:
         return np.arange(len(column.levels) + 1) - 0.5

@@ -1,22 +1,27 @@
 """How a fit went: the climb of the objective, and the choice of model."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.errors import InputError
+from latentia.estimators.base import Estimator
+from latentia.estimators.imputer import Imputer
+from latentia.estimators.latent import LatentEstimator
+from latentia.estimators.topic_base import TopicEstimator
+from latentia.estimators.vae import VAE
 from latentia.fitting.selection import CRITERIA
 from latentia.plots import style
 
 _MEASURES = {name: name.upper() for name in CRITERIA} | {"perplexity": "held-out perplexity"}
 
 
-def convergence(model: Any, ax: Axes | None = None) -> Axes:
+def convergence(model: Estimator | VAE, ax: Axes | None = None) -> Axes:
     """The objective after each step of the winning run."""
-    model._require_fit()
+    check_is_fitted(model)
     ax, history = _counting_axes(ax), model.history_
     ax.plot(
         np.arange(len(history)) + 1,
@@ -30,10 +35,10 @@ def convergence(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def selection(model: Any, ax: Axes | None = None) -> Axes:
+def selection(model: LatentEstimator | TopicEstimator | Imputer, ax: Axes | None = None) -> Axes:
     """The criterion against the number of components, with a line for each covariance structure."""
-    model._require_fit()
-    model = getattr(model, "mixture_", model)
+    check_is_fitted(model)
+    model = model.mixture_ if isinstance(model, Imputer) else model
     rows = getattr(model, "selection_", [])
     if len(rows) < 2:
         raise InputError('There was no choice of model to plot. Fit with n_components="auto" or a range')
@@ -56,7 +61,7 @@ def selection(model: Any, ax: Axes | None = None) -> Axes:
         (points[:, 0] == model.n_components_) & (structures == getattr(model, "covariance_type_", ""))
     ]
     ax.plot(*chosen.T, "o", markersize=13, fillstyle="none", color=style.INK, label="chosen")
-    noun = "topic" if name == "perplexity" else model._noun
+    noun = model.model_.noun if isinstance(model, LatentEstimator) else "topic"
     ax.set(xlabel=f"number of {noun}s", ylabel=f"{_MEASURES[name]} (lower is better)")
     best, typical = np.quantile(points[:, 1], [0, 0.5])
     if len(distinct) > 1 and 0 < 4 * (typical - best) < points[:, 1].max() - best:

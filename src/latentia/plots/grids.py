@@ -1,14 +1,16 @@
 """A model's parameters as tables in colour."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from latentia.core.errors import InputError
+from latentia.estimators.hmm import HMM
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import cell_text, contrasts_of, telling_traits
+from latentia.estimators.topic_base import TopicEstimator
 from latentia.plots import style
 
 _MOST_LINES = 24
@@ -16,10 +18,10 @@ _MOST_WRITTEN = 12  # With more components, numbers no longer fit in the cells.
 _TOPICS_ACROSS, _MOST_TOPICS = 5, 50
 
 
-def profiles(model: Any, ax: Axes | None = None) -> Axes:
+def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
     """Each component's mean or percentage where they differ most, coloured by how far from average it is."""
-    parameters = model._parameters()
-    traits, shares = model._traits(model._model, parameters), model._shares()
+    fitted = model.model_
+    traits, shares = fitted.traits, fitted.shares
     if not traits:
         raise InputError("The model's family has no means to compare. Give it a sample method")
     contrasts = contrasts_of(shares, traits)
@@ -33,28 +35,23 @@ def profiles(model: Any, ax: Axes | None = None) -> Axes:
     _write(
         ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: cell_text(traits[telling[t]], k).split(" ±")[0]
     )
-    style.label(ax.xaxis, model._noun, range(len(shares)))
+    style.label(ax.xaxis, fitted.noun, range(len(shares)))
     style.label(ax.yaxis, "", [traits[t].label for t in telling], 32)
     style.note(ax, f"{len(telling)} of {len(traits):,} lines" * (len(telling) < len(traits)))
     return ax
 
 
-def transitions(model: Any, ax: Axes | None = None) -> Axes:
+def transitions(model: HMM, ax: Axes | None = None) -> Axes:
     """The chance of each next state. Only a transition that cannot happen reads 0."""
-    model._require_fit()
-    chances = np.asarray(model.transmat_)
+    chances = model.model_.parameters.transmat[0]
 
     def chance(row: int, to: int) -> str:
         value = chances[row, to]
-        return (
-            "0"
-            if not value
-            else "<0.1%"
-            if value < 0.001
-            else ">99.9%"
-            if 0.999 < value < 1
-            else f"{value:.1%}"
-        )
+        if 0 < value < 0.001:
+            return "<0.1%"
+        if 0.999 < value < 1:
+            return ">99.9%"
+        return f"{value:.1%}" if value else "0"
 
     ax = style.axes(ax, style.height_for(len(chances[:_MOST_LINES])))
     image = ax.imshow(chances, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
@@ -65,7 +62,7 @@ def transitions(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def topics(model: Any, n_words: int = 10, ax: Axes | None = None) -> Axes:
+def topics(model: TopicEstimator, n_words: int = 10, ax: Axes | None = None) -> Axes:
     """Each topic's most probable words, with bars that are to scale within the topic."""
     found = model.top_words(n_words)
     shown, pitch = found[:_MOST_TOPICS], len(found[0]) + 2

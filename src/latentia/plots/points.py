@@ -1,7 +1,6 @@
 """Rows as points, in their components' colours."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,56 +9,65 @@ from matplotlib.dates import ConciseDateFormatter
 from scipy.special import chdtri
 
 from latentia.core.errors import InputError
+from latentia.core.levels import Level
 from latentia.core.trees import take
+from latentia.core.types import PerRow, Rows
+from latentia.estimators.hmm import HMM
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import plural
 from latentia.inputs.cells import Words
 from latentia.inputs.opening import Input
 from latentia.inputs.sequences import sort_keys
+from latentia.models.fitted import FittedModel
+from latentia.models.hmm import sequence_bounds
 from latentia.plots import style
 from latentia.plots.columns import MOST_ROWS, Column, columns_of, most_telling, named, omissions, thinned
 
 _MOST_SEQUENCES = 4
 
 
-def clusters(model: Any, X: Any, columns: Sequence[Hashable] | None = None, ax: Axes | None = None) -> Axes:
+def clusters(
+    model: LatentEstimator, X: Rows, columns: Sequence[Hashable] | None = None, ax: Axes | None = None
+) -> Axes:
     """Two columns, by default those that part the components best. An ellipse holds 95% of a Gaussian."""
-    source, components = model._open(X), np.asarray(model.predict(X))
+    fitted, source = model.model_, model.read(X)
+    components = np.asarray(fitted.predict(source))
     # Thinning must not make a small component vanish.
     favour = np.maximum(1, len(components) / 200 / np.bincount(components).clip(1))[components]
-    block = thinned(model, source, favour)
+    block = thinned(fitted, source, favour)
     components, available = components[block.row_numbers], columns_of(model, block)
     if columns is None:
         shown = sorted(most_telling(available, components, 2), key=lambda column: column.slot)
     else:
-        shown = [named(model, available, name) for name in ([columns] if np.isscalar(columns) else columns)]
+        shown = [named(fitted, available, name) for name in ([columns] if np.isscalar(columns) else columns)]
     if len(shown) not in (1, 2):
         raise InputError(f"clusters shows one or two columns, not {len(shown)}")
-    lanes = shown[0]._replace(name=model._noun, values=components, levels=range(model.n_components_))
+    lanes = shown[0]._replace(name=fitted.noun, values=components, levels=range(model.n_components_))
     x, y = [*shown, lanes][:2]
 
     ax, rng = style.axes(ax), np.random.default_rng(0)
     order = rng.permutation(block.n_rows)  # In a sorted table the last component would cover the others.
     _scatter(ax, _jittered(x, rng)[order], _jittered(y, rng)[order], components[order])
     if len(shown) == 2 and x.family is y.family and x.family.name == "gaussian":
-        _ellipses(ax, model, x, y, components)
+        _ellipses(ax, fitted, x, y, components)
     style.label(ax.xaxis, x.name, x.levels)
     style.label(ax.yaxis, y.name, y.levels)
-    style.legend(ax, model._noun, model.n_components_)
+    style.legend(ax, fitted.noun, model.n_components_)
     style.note(ax, *omissions(source.n_rows, *shown))
     return ax
 
 
 def regimes(
-    model: Any, X: Any, lengths: Any = None, column: Hashable | None = None, ax: Axes | None = None
+    model: HMM, X: Rows, lengths: PerRow = None, column: Hashable | None = None, ax: Axes | None = None
 ) -> Axes:
     """A column in time order, coloured by the most probable path. The first few sequences go side by side."""
-    source = model._open(X, lengths)
-    block = model._blocks(source).fold(lambda block: block, lambda first, _: first)
-    bounds = block.bounds[: _MOST_SEQUENCES + 1]
+    fitted, source = model.model_, model.read(X, lengths)
+    block = fitted.blocks(source).fold(lambda block: block, lambda first, _: first)
+    bounds = sequence_bounds(block)[: _MOST_SEQUENCES + 1]
     steps = np.arange(0, bounds[-1], -(-bounds[-1] // MOST_ROWS))
-    states = model._model.decode(model._parameters(), block)[0][steps]
+    states = fitted.path(block)[steps]
     available = columns_of(model, block.take(steps))
-    shown = most_telling(available, states, 1)[0] if column is None else named(model, available, column)
+    shown = most_telling(available, states, 1)[0] if column is None else named(fitted, available, column)
 
     ax = style.axes(ax)
     is_timed = model.time is not None and source.in_memory and len(bounds) == 2
@@ -74,22 +82,22 @@ def regimes(
     elif times.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     if is_timed:
-        style.label(ax.xaxis, model.time, _time_levels(model, source))
+        style.label(ax.xaxis, str(model.time), _time_levels(model, source))
     else:
         style.label(ax.xaxis, "step" if len(bounds) == 2 else "each in time order")
     style.label(ax.yaxis, shown.name, shown.levels)
     style.legend(ax, "state", model.n_components_)
-    partial = f"the first {plural(len(bounds) - 1, 'sequence')}" * int(bounds[-1] < source.n_rows)
+    partial = f"the first {plural(len(bounds) - 1, 'sequence')}" if bounds[-1] < source.n_rows else ""
     style.note(ax, partial, *omissions(int(bounds[-1]), shown))
     return ax
 
 
-def _time_levels(model: Any, source: Input) -> list[Any] | None:
+def _time_levels(model: HMM, source: Input) -> list[Level] | None:
     cells = source.head.cells(source.head.place(model.time, "for the time"))
     return cells.levels if isinstance(cells, Words) and cells.ordered else None
 
 
-def _names(model: Any, source: Input, first_rows: np.ndarray) -> list[Any]:
+def _names(model: HMM, source: Input, first_rows: np.ndarray) -> list[Level]:
     if model.id is None or not source.in_memory:
         return [f"sequence {number}" for number in range(len(first_rows))]
     ids = source.head.cells(source.head.place(model.id, "for the id"))
@@ -109,8 +117,8 @@ def _jittered(column: Column, rng: np.random.Generator) -> np.ndarray:
     return column.values + rng.uniform(-reach, reach, len(column.values))
 
 
-def _ellipses(ax: Axes, model: Any, x: Column, y: Column, components: np.ndarray) -> None:
-    own = take(model._parameters(), 0).emissions[model._model.emissions.families.index(x.family)]
+def _ellipses(ax: Axes, fitted: FittedModel, x: Column, y: Column, components: np.ndarray) -> None:
+    own = take(fitted.parameters, 0).emissions[fitted.families.index(x.family)]
     i, j = (x.family.columns.names.index(column.name) for column in (x, y))
     is_full = own.covariances.ndim == 3
     deviations = np.sqrt(own.covariances[:, [i, j], [i, j]] if is_full else own.covariances[:, [i, j]])
@@ -122,7 +130,7 @@ def _ellipses(ax: Axes, model: Any, x: Column, y: Column, components: np.ndarray
     waves = np.cos(np.linspace(0, 2 * np.pi, 90)[:, None] + phases)
     outlines = own.means[:, None, [i, j]] + np.sqrt(chdtri(2, 0.05)) * deviations[:, None] * waves
     # A hidden Markov model's state may own several Gaussians.
-    owners = np.arange(len(outlines)) * model.n_components_ // len(outlines)
+    owners = np.arange(len(outlines)) * fitted.n_components // len(outlines)
     used = np.isin(owners, components)
     owners, outlines, centres = owners[used], outlines[used], own.means[used][:, [i, j]]
     ax.add_collection(LineCollection(list(outlines), colors=style.colours(owners), linewidths=1.3))

@@ -1,22 +1,26 @@
 """Which pictures suit a fitted model, and how to read each."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from sklearn.utils.validation import check_is_fitted
 
 from latentia import plots
+from latentia.core.types import PerRow, Rows
+from latentia.estimators.base import Estimator
 from latentia.estimators.hmm import HMM
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import LatentEstimator
+from latentia.estimators.topic_base import TopicEstimator
 from latentia.plots import style
 from latentia.plots.columns import has_marginals
 from latentia.report.page import Picture
 
 _MOST_IMPUTED = 4
 
-_CAPTIONS: dict[Callable[..., Any], str] = {
+_CAPTIONS: dict[Callable[..., Axes], str] = {
     plots.clusters: "Each point is a row, in the colour of its most probable component. Any ellipse holds "
     "95% of its component, and points with equal levels or counts are spread out a little.",
     plots.density: "Grey bars are the data, and the colours are the parts of the model. Where the model "
@@ -35,9 +39,9 @@ _CAPTIONS: dict[Callable[..., Any], str] = {
 }
 
 
-def pictures_for(model: Any, X: Any = None, *, sample_weight: Any = None) -> list[Picture]:
+def pictures_for(model: Estimator, X: Rows | None = None, *, sample_weight: PerRow = None) -> list[Picture]:
     """Captioned figures of a fitted model. Without `X`, those that show rows are left out."""
-    model._require_fit()
+    check_is_fitted(model)
     pictures = []
     if isinstance(model, Imputer):
         if X is not None:
@@ -45,7 +49,7 @@ def pictures_for(model: Any, X: Any = None, *, sample_weight: Any = None) -> lis
         model, X = model.mixture_, None
     if isinstance(model, LatentEstimator):
         pictures += _of_components(model, X, sample_weight)
-    if hasattr(model, "top_words"):
+    if isinstance(model, TopicEstimator):
         pictures.append(_picture(plots.topics, model))
     if len(getattr(model, "selection_", ())) > 1:
         pictures.append(_picture(plots.selection, model))
@@ -54,29 +58,30 @@ def pictures_for(model: Any, X: Any = None, *, sample_weight: Any = None) -> lis
     return pictures
 
 
-def _of_components(model: Any, X: Any, sample_weight: Any) -> Iterator[Picture]:
+def _of_components(model: LatentEstimator, X: Rows | None, sample_weight: PerRow) -> Iterator[Picture]:
     is_several = model.n_components_ > 1
     if X is not None:
         if isinstance(model, HMM):
             yield _picture(plots.regimes, model, X)
         elif len(model.families_) > 1:
             yield _picture(plots.clusters, model, X)
-        if any(map(has_marginals, model._model.emissions.families)):
+        if any(map(has_marginals, model.model_.families)):
             yield _picture(plots.density, model, X, sample_weight=sample_weight)
-    if is_several and len(model._traits(model._model, model._parameters())) > 1:
+    if is_several and len(model.model_.traits) > 1:
         yield _picture(plots.profiles, model)
     if is_several and isinstance(model, HMM):
         yield _picture(plots.transitions, model)
 
 
-def _blankest(imputer: Imputer, X: Any) -> list[str]:
-    counts = np.isnan(imputer._incomplete_rows(X)[1].values).sum(axis=1)
-    names = [field.name for field in imputer.mixture_._schema.fields]
+def _blankest(imputer: Imputer, X: Rows) -> list[str]:
+    fitted = imputer.mixture_.model_
+    counts = np.isnan(fitted.incomplete_rows(imputer.mixture_.read(X)).values).sum(axis=1)
+    names = [field.name for field in fitted.schema.fields]
     order = np.argsort(-counts, kind="stable")
     return [names[c] for c in order if counts[c] and names[c] in imputer.mixture_.families_][:_MOST_IMPUTED]
 
 
-def _picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
+def _picture(plot: Callable[..., Axes], *arguments: object, **options: object) -> Picture:
     figure = Figure((style.WIDTH, style.HEIGHT), layout="constrained")
     ax = plot(*arguments, **options, ax=figure.add_subplot())
     if ax.yaxis_inverted():  # A table, whose lines run downwards.

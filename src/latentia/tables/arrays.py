@@ -109,14 +109,17 @@ def plain_value(value: Value) -> Value | int | None:
     return None if value == "" or value != value else value
 
 
-def without_views(schema: pa.Schema) -> pa.Schema:
-    """Polars writes views of strings, which few of Arrow's functions take."""
+def without_polars_types(schema: pa.Schema) -> pa.Schema:
+    """Few of Arrow's functions take Polars' views of strings, and its older Enums do not say ordered."""
 
-    def plain(kind: pa.DataType) -> pa.DataType:
+    def plain(kind: pa.DataType, is_enum: bool = False) -> pa.DataType:
         if pa.types.is_dictionary(kind):
-            return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered)
+            return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered or is_enum)
         if pa.types.is_string_view(kind):
             return pa.large_string()
         return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
-    return pa.schema([field.with_type(plain(field.type)) for field in schema], schema.metadata)
+    fields = [
+        field.with_type(plain(field.type, b"_PL_ENUM_VALUES" in (field.metadata or {}))) for field in schema
+    ]
+    return pa.schema(fields, schema.metadata)

@@ -35,6 +35,7 @@ class Column:
     readings: dict[str, "Column"] = field(default_factory=dict)  # By convention, if two fit and they differ.
     notes: tuple[str, ...] = ()  # What was done to it, with {} for its name.
     is_suspect: bool = False  # Whether the problem is only a cell that may be a code for a blank.
+    holds_durations: bool = False  # As text, whose unit is the last one shown.
     holds_dates: bool = False  # Even if they have a problem.
     spell: Callable[[pa.Array], pa.Array] = numbers.plainly  # Writes new numbers as the column does.
 
@@ -109,7 +110,7 @@ class _Spellings:
         example = int(fits.argmax())
         note = f"Read column {{}} as numbers, taking '{self.text[example]}' for {values[example].as_py():g}."
         spell = partial(durations.spell, with_hours=bool(matches(self.text, ".*:.*:.*").any()))
-        return Column(self._spread(values), notes=(note,), spell=spell)
+        return Column(self._spread(values), notes=(note,), holds_durations=True, spell=spell)
 
     def as_dates(self, order: str | None) -> Column | None:
         if not self._mostly(matches(self.text, dates.DATE)):

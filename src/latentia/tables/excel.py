@@ -38,7 +38,7 @@ def write_workbook(parts: Iterable[pa.Table], draft: Path, names: list[str], pat
         check_room(path, n_rows := n_rows + len(part), len(names), part)
     rows = (row for batch in batches for row in zip(*(own.to_pylist() for own in batch.columns), strict=True))
     # Packed in memory: an archive that a full disk interrupts would print a traceback when it is collected.
-    packed = io.BytesIO()
+    packed, failure = io.BytesIO(), None
     with tempfile.TemporaryDirectory() as scratch:
         book = Workbook(packed, {"constant_memory": True, "use_zip64": True, "tmpdir": scratch})
         sheet = book.add_worksheet()
@@ -53,7 +53,10 @@ def write_workbook(parts: Iterable[pa.Table], draft: Path, names: list[str], pat
         try:
             book.close()
         except FileCreateError as error:
-            raise error.args[0] from None
+            # Raised below, so that the broken archive is let go while its buffer is still open.
+            failure = OSError(*error.args[0].args)
+    if failure:
+        raise failure
     draft.write_bytes(packed.getbuffer())
 
 

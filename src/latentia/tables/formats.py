@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from latentia.core.errors import InputError
 from latentia.tables import json_lines
-from latentia.tables.arrays import to_arrow, without_views
+from latentia.tables.arrays import to_arrow, without_polars_types
 from latentia.tables.delimited import read_delimited
 from latentia.tables.encoding import decode
 from latentia.tables.grid import Grid, check_size, check_width
@@ -103,7 +103,7 @@ def _read_feather(stream: BinaryIO) -> pa.Table:
     data = pa.py_buffer(stream.read())
     table = (pa.ipc.open_file if data[:1].to_pybytes() == b"A" else pa.ipc.open_stream)(data).read_all()
     table.validate(full=True)  # Its offsets are used as they stand.
-    table = table.cast(without_views(table.schema))
+    table = table.cast(without_polars_types(table.schema))
     if index := range_index(table.schema, len(table)):
         name, values = index
         if index != (None, range(len(table))):

@@ -12,7 +12,7 @@ from pyarrow import dataset
 from pyarrow.parquet import FileMetaData, ParquetFile, read_metadata
 
 from latentia.core.errors import InputError
-from latentia.tables.arrays import from_strings, to_arrow, without_views
+from latentia.tables.arrays import from_strings, to_arrow, without_polars_types
 from latentia.tables.index import range_index, with_index_field
 from latentia.tables.output import lossless_type
 
@@ -41,7 +41,7 @@ class ParquetTable:
                 culprit = file if isinstance(file, str) else name
                 metadata.append(read_metadata(file))
             culprit = name
-            schemas = [without_views(own.schema.to_arrow_schema()) for own in metadata]
+            schemas = [without_polars_types(own.schema.to_arrow_schema()) for own in metadata]
             schema = _unified(schemas)
         except (pa.ArrowException, OSError) as error:
             reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]

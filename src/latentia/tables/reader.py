@@ -36,6 +36,7 @@ class Table:
     notes: tuple[str, ...]  # What was skipped or assumed.
     problems: dict[str, str]  # By column: a cell that is unclear, and what to do about it.
     dates: frozenset[str]  # The columns of dates, with or without a problem.
+    durations: frozenset[str]  # The columns of cells such as 12:05.
     spellers: dict[str, Callable[[pa.Array], pa.Array]]  # By column: how it would write new numbers.
 
     @property
@@ -104,6 +105,7 @@ def read_table(
         tuple(grid.notes),
         problems,
         frozenset(title for title, column in zip(names, columns, strict=True) if column.holds_dates),
+        frozenset(title for title, column in zip(names, columns, strict=True) if column.holds_durations),
         {title: column.spell for title, column in zip(names, columns, strict=True)},
     )
 

@@ -42,7 +42,7 @@ class _State:
 
 def density_of(mixture: GaussianMixture, smoothness: float) -> Density:
     """The neighbours take the place of the mixing weights, which would wear small regions away."""
-    model, parameters = mixture._model, mixture._parameters()
+    model, parameters = mixture.model_.model, mixture.model_.parameters
     if smoothness:
         return _density(_unweighted(model.emissions, parameters.emissions))
     return _density(model.plan(parameters, _NONE_MISSING))

@@ -162,8 +162,7 @@ def _apply(mixture: GaussianMixture, field: Field, n_jobs: int | None) -> np.nda
 def _check_mixture(mixture: Any, field: Field, guided: bool) -> None:
     if not isinstance(mixture, GaussianMixture) or guided:
         raise InputError("Only a latentia GaussianMixture can be applied, and without a box or scribbles")
-    mixture._require_fit()
-    if mixture.n_features_in_ != field.pixels.shape[2]:
+    if len(mixture.model_.schema.names) != field.pixels.shape[2]:
         raise InputError(
             f"The mixture was fitted to {mixture.n_features_in_} channel(s), "
             f"but the image has {field.pixels.shape[2]}"

@@ -10,7 +10,7 @@ from latentia.core.domains import Domain, shaped
 from latentia.core.errors import InputError
 from latentia.families.gaussian.algebra import Precision, positive_definite
 from latentia.families.gaussian.structures import Structure
-from latentia.fitting.dependence import Dependence
+from latentia.models.dependence import Dependence
 
 
 @dataclass(frozen=True)

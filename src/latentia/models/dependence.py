@@ -1,5 +1,6 @@
 """Columns that are constant, or linear functions of others. They would make every covariance singular."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,6 +83,12 @@ class Dependence:
             constant = "it is empty" if np.isnan(self.intercepts[column]) else "it is constant"
             found[names[column]] = f"it is a linear function of {sources}" if sources else constant
         return found
+
+
+def solved(dependences: Sequence[Dependence], block: Block) -> Block:
+    for dependence in dependences:
+        block = dependence.solved(block)
+    return block
 
 
 def find_dependence(values: np.ndarray, index: np.ndarray, resolution: Resolution) -> Dependence | None:
