@@ -1,14 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 # For `make installs`: the oldest Python that we support, and the newest that Numba does.
 PYTHON_lowest ?= python3.11
 PYTHON_newest ?= python3.15
 INSTALLS ?= .installs
-# Every command, estimator and extra. `INSTALL_TESTS=tests` runs the rest too.
-INSTALL_TESTS ?= $(wildcard $(addprefix tests/, cli core inputs kernels tables vision test_bare_install.py \
-	test_command.py test_kernels.py test_manual.py test_model_files.py test_report.py test_scale.py \
-	test_tables.py test_text.py test_tracking.py)) -k "not vae_digits"
+INSTALL_TESTS ?= tests
 RESOLUTION_lowest := lowest-direct
 RESOLUTION_newest := highest
 UV := $(INSTALLS)/uv/bin/uv
@@ -18,8 +16,11 @@ UV := $(INSTALLS)/uv/bin/uv
 demo: .venv/installed
 	$(BIN)/latentia cluster examples/data/faithful.csv -k 2
 
+# Waiting threads of torch would otherwise spin, and take the cores from the other tests.
+test installs-lowest installs-newest: export OMP_WAIT_POLICY := passive
+
 test: lint
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/python $(PYTEST)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -34,7 +35,7 @@ installs: installs-lowest installs-newest
 
 # Each has its own cache of kernels, which two releases of Numba would otherwise keep overwriting.
 installs-lowest installs-newest: installs-%: $(INSTALLS)/%/versions.txt
-	NUMBA_CACHE_DIR=$(abspath $(INSTALLS)/$*/kernels) $(INSTALLS)/$*/bin/python -m pytest -q $(INSTALL_TESTS)
+	NUMBA_CACHE_DIR=$(abspath $(INSTALLS)/$*/kernels) $(INSTALLS)/$*/bin/python $(PYTEST) $(INSTALL_TESTS)
 
 $(INSTALLS)/%/versions.txt: pyproject.toml | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON_$*) $(@D)

@@ -4,6 +4,7 @@ The files of earlier versions are never rewritten: the tests prove that they sti
 """
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def answer(model, X):
     """What a model says of its data, and says again after one more online step if it can take one."""
     if hasattr(model, "apply"):
         return [model.apply(X).sum().item(), model.background_image().mean().item()]
-    assert model.summary()
+    assert re.search(rf"\b{model.n_components_} (component|state|topic|latent dimension)", model.summary())
     if hasattr(model, "partial_fit"):
         return [model.score(X), model.partial_fit(X).score(X)]
     return np.asarray(model.transform(X), float).mean(axis=0).tolist()

@@ -25,9 +25,9 @@ EXAMPLES = {
     "penguins": r"After: .*'body_mass_g': 3\d\d\d",
     "segment_image": r"found: 4",
     "topics": r"4 topics",
-    "track_motion": r"\d",
+    "track_motion": r"95 \[Box\(id=1, x=22\d, y=11\d, .*Box\(id=2, x=7\d, y=5\d",
     "two_coins": r"Step 1: \[0.713  0.5813\]",
-    "vae_digits": r"\d",
+    "vae_digits": r"per digit: -(17|18|19)\.",
 }
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

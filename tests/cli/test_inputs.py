@@ -144,3 +144,15 @@ def test_numbers_that_may_be_dates_do_not_order_the_rows(run, form, step):
     assert "look like dates" in run("regimes", "t.csv", "-k", 1, "--time", "t")[2]
     frame.assign(t=np.random.default_rng(0).permutation(1100)[:96] / 100 + 1).to_csv("t.csv", index=False)
     assert run("regimes", "t.csv", "-k", 1, "--time", "t")[0] == 0
+
+
+def test_predict_refuses_durations_in_another_unit(run):
+    minutes = [f"{hour}:{minute:02}" for hour in (8, 18) for minute in range(30)]
+    pd.DataFrame({"t": minutes}).to_csv("minutes.csv", index=False)
+    pd.DataFrame({"t": [f"{cell}:00" for cell in minutes]}).to_csv("seconds.csv", index=False)
+    assert (
+        run("cluster", "seconds.csv", "-k", 2, "--model", "m")[0]
+        == run("predict", "m", "seconds.csv")[0]
+        == 0
+    )
+    assert "another unit" in run("predict", "m", "minutes.csv")[2]

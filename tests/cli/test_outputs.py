@@ -92,8 +92,6 @@ def test_the_inputs_columns_equal_the_input(run, source, output):
         columns = {
             f"c{place}": rng.permutation(np.resize(pool, N_ROWS)).tolist() for place, pool in enumerate(pools)
         }
-        if source.endswith(".xlsx"):  # XlsxWriter would take this for markup.
-            columns = {name: [cell.replace("<r>", "<") for cell in cells] for name, cells in columns.items()}
         save({"x": rng.normal(size=N_ROWS).round(2).tolist(), **columns}, source)
         status, _, errors = run(command, source, "--columns", "x", "-k", 1, "-o", output)
         assert status == 0, errors

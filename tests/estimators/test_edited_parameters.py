@@ -115,7 +115,7 @@ def test_every_method_refuses_a_wrong_attribute_and_an_unfitted_model(kind):
                     getattr(model, name)
             elif inspect.isfunction(member) and not name.startswith("_") and "fit" not in name:
                 arguments = inspect.signature(member).parameters
-                if name in ("sample", "summary") or ("X" in arguments and name != "stepper"):
+                if name in ("sample", "summary") or ("X" in arguments and name not in ("stepper", "read")):
                     given = {"X": X, "path": "unused.csv"}
                     with pytest.raises(error, match=message):
                         member(model, **{key: given[key] for key in given if key in arguments})

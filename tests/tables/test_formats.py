@@ -27,7 +27,7 @@ from latentia.tables import read_table
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote"),
         (",".join("a" * 20_001) + "\n", "limit is 20,000"),
         (b"\x89PNG\r\n\x1a\n" + bytes(64), "does not look like text"),
-        (gzip.compress(CLEAN.encode())[:20], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:20], "Cannot read"),
         (b"PK\x03\x04 and no more", "Cannot read"),
         (b"PAR1\x15 and no more", "Cannot read"),
     ],

@@ -210,7 +210,7 @@ def test_bad_paths_are_refused(tmp_path):
     clip = write_clip(tmp_path / "clip.mp4")
     with pytest.raises(FileNotFoundError, match="absent"):
         track_video(tmp_path / "absent.mp4")
-    with pytest.raises(InputError, match="different files"):
+    with pytest.raises(InputError, match="also the input"):
         track_video(clip, annotated=clip)
     with pytest.raises(InputError, match="must end in"):
         track_video(clip, annotated=tmp_path / "out.png")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from distributed import Client, LocalCluster
-from support import TEXTBOOK, agreement, blobs, clusters, die_after_saves, table, with_gaps
+from support import ROOT, TEXTBOOK, agreement, blobs, clusters, die_after_saves, table, with_gaps
 
 import latentia
 from latentia import HMM, GaussianMixture, Mixture
@@ -229,7 +229,7 @@ def test_the_triton_kernel(job, tmp_path):
         "TRITON_INTERPRET": str(int(job == "interpret")),
         "TRITON_CACHE_DIR": str(tmp_path),
     }
-    script = os.path.join(os.path.dirname(__file__), "triton_checks.py")
+    script = ROOT / "tests" / "triton_checks.py"
     finished = subprocess.run([sys.executable, script, job], env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr[-3000:]
 

@@ -1,6 +1,7 @@
 """The engine on users' own models and families, stepping by hand, and threads."""
 
 import multiprocessing
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,7 +106,8 @@ def test_a_users_family_works_everywhere(kind, tmp_path):
     np.testing.assert_allclose(np.sort(model.chances_, axis=0), [[0.05] * 2, [0.6] * 2], rtol=0.2)
     model.save(tmp_path / "model")
     assert latentia.load(tmp_path / "model").score(X) == model.score(X)
-    assert "x1" in model.summary()
+    means = re.search(r"\n  x1 +([\d.]+) ± \S+ +([\d.]+) ±", model.summary()).groups()
+    np.testing.assert_allclose(np.array(means, float), 1 / model.chances_[:, 1], rtol=0.1)
 
 
 def test_the_conformance_kit_passes_a_right_family_and_names_each_fault():

@@ -1,7 +1,6 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,14 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.datasets import load_digits, make_moons
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import SHARED
 
 import latentia
 from latentia import VAE, FitWarning, InputError
 
 torch = pytest.importorskip("torch")
 
-MNIST = Path(__file__).parents[2] / "shared" / "data" / "mnist_5k.csv.gz"
+MNIST = SHARED / "mnist_5k.csv.gz"
 NAMES = list("abcdef")
 
 
@@ -202,6 +202,8 @@ class NoTorch:
         if name == "torch":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, NoTorch())
+from support import SHARED
+
 import latentia
 latentia.VAE().fit([[0], [1]])
 """

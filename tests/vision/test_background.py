@@ -1,14 +1,14 @@
 import pickle
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 import latentia
 from latentia.vision import BackgroundModel
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "video.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "video.py"))
 SCENES, f_measure = BENCHMARK["SCENES"], BENCHMARK["f_measure"]
 SQUARE = np.s_[10:22, 15:27]
 RED = (230, 20, 20)

@@ -1,5 +1,7 @@
 """Laws that every family obeys, in a mixture and in a hidden Markov model."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -156,7 +158,9 @@ def test_the_default_fit_finds_the_clusters(kind, family, X, gaps):
     assert model.converged_
     assert never_falls(model.history_)
     assert agreement(model.predict(X), STATES) > 0.9
-    assert "x0" in model.summary()
+    summary = model.summary()
+    assert f"log-likelihood {model.log_likelihood_:.3f}, {model.n_parameters_} parameters" in summary
+    assert re.search(r"\n  x0\S*( = \S+)? +-?[\d.,]+(%| ± )", summary)
 
 
 def test_fixed_values_stay_fixed_and_do_not_count(kind, family, X):
