@@ -1,5 +1,7 @@
 """Check a family of your own against the laws that ours obey."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,24 +10,46 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from latentia.core.block import Block, join
+from latentia.core.documentation import documented
 from latentia.core.statistics import merge
-from latentia.core.trees import flatten, take
+from latentia.core.trees import ArrayTree, flatten, take
+from latentia.core.types import Rows
 from latentia.engine.loop import Engine
 from latentia.estimators.mixture import Mixture
-from latentia.families import CustomFamily
+from latentia.families import CustomFamily, FamilyChoice
 from latentia.families.integration import Mass, integrate
+from latentia.models.mixture import MixtureModel, MixtureParameters
 from latentia.sources.base import Dataset
 
 _MASS_TOLERANCE = 0.02  # Beyond the sampling error. Less would fail tails that the proposal reaches poorly.
 
 
+@documented()
 def check_family(
-    family: Any, X: Any, n_components: int = 2, *, conditional: bool = False, **options: Any
+    family: FamilyChoice, X: Rows, n_components: int = 2, *, conditional: bool = False, **options: Any
 ) -> None:
     """Raise an `AssertionError` that names the first law that `family` breaks on the rows `X`.
 
-    `X` should be a few hundred typical rows. `options` go to `Mixture`. A `conditional` density, such
-    as that of counts given their total, is not asked to integrate to 1.
+    Parameters
+    ----------
+    family : Family
+        Usually an instance of your own `CustomFamily` or `NumericalFamily`.
+    X : array or frame of shape (n_rows, n_columns)
+        A few hundred typical rows.
+    n_components : int
+        The size of the mixture in which the laws are tried.
+    conditional : bool
+        Whether the density is given part of its row, as that of counts is given their total. It is then
+        not asked to integrate to 1.
+    **options
+        Further arguments for `Mixture`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> counts = np.random.default_rng(0).poisson([[2]] * 100 + [[15]] * 100)
+    >>> latentia.testing.check_family(latentia.families.Poisson(), counts)
     """
     with warnings.catch_warnings(action="ignore"):
         start = Mixture(n_components, family, n_init=1, max_iter=0, random_state=0, **options).fit(X)
@@ -39,16 +63,18 @@ def check_family(
                 raise AssertionError(f"The family breaks this law: {law.__doc__}\n{error}") from None
 
 
-def _step(model: Any, parameters: Any, block: Block) -> tuple[float, Any]:
+def _step(
+    model: MixtureModel, parameters: MixtureParameters, block: Block
+) -> tuple[float, MixtureParameters]:
     objective, statistics = model.expect(parameters, Dataset.of(block))
     return objective[0], model.maximize(statistics, parameters)
 
 
-def _assert_same(first: Any, second: Any) -> None:
+def _assert_same(first: ArrayTree, second: ArrayTree) -> None:
     assert_allclose(flatten(first), flatten(second), rtol=1e-5, atol=1e-6)
 
 
-def split_and_merged_equals_whole(model: Any, parameters: Any, block: Block) -> None:
+def split_and_merged_equals_whole(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """The statistics of two parts, merged, are those of the whole."""
     parts = (block.take(rows) for rows in (slice(block.n_rows // 3), slice(block.n_rows // 3, None)))
     objective, statistics = merge(*(model.expect(parameters, Dataset.of(part)) for part in parts))
@@ -63,7 +89,7 @@ def split_and_merged_equals_whole(model: Any, parameters: Any, block: Block) -> 
     _assert_same(model.maximize(statistics, parameters), stepped)
 
 
-def weights_equal_repeats(model: Any, parameters: Any, block: Block) -> None:
+def weights_equal_repeats(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """A row of weight 3 counts as three rows."""
     counts = np.arange(block.n_rows) % 3 + 1
     weighted = Block(block.values, counts.astype(float), positions=block.positions)
@@ -75,7 +101,7 @@ def weights_equal_repeats(model: Any, parameters: Any, block: Block) -> None:
     _assert_same(found[1], expected[1])
 
 
-def a_blank_row_adds_nothing(model: Any, parameters: Any, block: Block) -> None:
+def a_blank_row_adds_nothing(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """A row with every cell missing has density 1."""
     values = block.all_columns()[:, :1].copy()
     for family in model.emissions.families:
@@ -83,7 +109,7 @@ def a_blank_row_adds_nothing(model: Any, parameters: Any, block: Block) -> None:
     assert_allclose(model.log_likelihood(parameters, Block(values)), 0, atol=1e-9)
 
 
-def the_objective_never_falls(model: Any, parameters: Any, block: Block) -> None:
+def the_objective_never_falls(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """No EM step lowers the objective. If one does, the M-step does not maximize Q for this density."""
     objectives = []
     for _ in range(25):
@@ -92,7 +118,7 @@ def the_objective_never_falls(model: Any, parameters: Any, block: Block) -> None
     assert (np.diff(objectives) >= -1e-9 * np.abs(objectives[1:])).all(), objectives
 
 
-def a_fixed_point_is_a_maximum(model: Any, parameters: Any, block: Block) -> None:
+def a_fixed_point_is_a_maximum(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """Where EM comes to rest, the objective is flat. If it is not, the M-step solves another problem."""
     data, rng = Dataset.of(block), np.random.default_rng(0)
     run = Engine().within(1e-6).climb(model, data, parameters)[0]
@@ -106,7 +132,7 @@ def a_fixed_point_is_a_maximum(model: Any, parameters: Any, block: Block) -> Non
         assert gain < 1e-5, f"Nearby parameters are better by {gain}"
 
 
-def samples_have_the_density(model: Any, parameters: Any, block: Block) -> None:
+def samples_have_the_density(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """Rows drawn from one component have that component's density."""
     if model.n_components < 2 or not all(family.can_draw for family in model.emissions.families):
         return

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from latentia import __version__
 
@@ -31,7 +31,9 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"latentia {__version__}")
     commands = top.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, run: str, purpose: str, what: str, results: str, *, counts: bool = True) -> Any:
+    def command(
+        name: str, run: str, purpose: str, what: str, results: str, *, counts: bool = True
+    ) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
         own.set_defaults(run=run)
         if name == "predict":

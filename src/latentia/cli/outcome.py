@@ -19,7 +19,7 @@ from latentia.estimators.summary import Findings, printable
 @dataclass(frozen=True)
 class Outcome:
     findings: Findings
-    facts: dict[str, Any]  # For --json.
+    facts: dict[str, object]  # For --json.
     model: Any = None
     write: Callable[[str], None] | None = None  # The results, to the path given by -o.
     prints_rows: bool = False  # Whether the results go to standard output when there is no -o.
@@ -85,12 +85,12 @@ def basic_facts(
     log_likelihood: float | None,
     converged: bool | None,
     columns: dict[str, str],
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """What every command's JSON has."""
     return dict(locals())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     match value:
         case np.ndarray() | np.generic():
             return _plain(value.tolist())

@@ -1,7 +1,7 @@
 """The commands for tables: cluster, regimes and impute, and their part of predict."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,9 @@ from latentia.cli.large import LargeTable, as_table
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
+from latentia.core.types import PerRow
+from latentia.estimators.base import Estimator
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import Findings, Grid, plural
 from latentia.families import Binomial, Family, Poisson
 from latentia.inputs.chunk import Chunk
@@ -136,7 +139,7 @@ def _check_durations(fitted: FittedModel, sheet: Sheet, sources: Mapping[str, st
 
 def _read(
     arguments: Namespace, keep: tuple[str | None, ...] = (), may_stream: bool = False
-) -> tuple[Sheet, Any, dict[str, Any], Any]:
+) -> tuple[Sheet, Any, dict[str, Any], PerRow]:
     """The file, the columns to fit, the estimator's arguments, and the weights."""
     asked = dict(map(_family, arguments.family))
     sheet = Sheet.read(
@@ -157,7 +160,9 @@ def _read(
         dict.fromkeys([*(name for name in chosen if name not in (weight, identifier)), *map(str, needed)])
     )
     # A column that the user names is never taken for an identifier.
-    family: dict[str, Any] = {name: "auto" for name in used if arguments.columns and name in chosen}
+    family: dict[str, str | Family | None] = {
+        name: "auto" for name in used if arguments.columns and name in chosen
+    }
     family |= {name: own or "auto" for name, own in families.items()}
     if isinstance(sheet.table, LargeTable):
         family |= {name: None for name in sheet.names if name not in used}
@@ -205,8 +210,15 @@ def _with_companion(family: Any, sheet: Sheet) -> Any:
     )
 
 
-def _fitted(model: Any, core: Any, sheet: Sheet, data: Any, weight: Any, write: Any) -> Outcome:
-    def pictures() -> Any:
+def _fitted(
+    model: Estimator,
+    core: LatentEstimator,
+    sheet: Sheet,
+    data: pa.Table | Input,
+    weight: PerRow,
+    write: Callable[[str], None],
+) -> Outcome:
+    def pictures() -> list["latentia.report.Picture"]:
         return latentia.report.pictures_for(model, data, sample_weight=weight)
 
     facts = basic_facts(
@@ -234,7 +246,7 @@ def _fitted(model: Any, core: Any, sheet: Sheet, data: Any, weight: Any, write: 
     )
 
 
-def _write_verdicts(model: Any, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
+def _write_verdicts(model: LatentEstimator, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
     def parts() -> Iterator[pa.Table]:
         if isinstance(sheet.table, LargeTable):
             for chunk in sheet.table.chunks():
@@ -247,7 +259,12 @@ def _write_verdicts(model: Any, sheet: Sheet, data: pa.Table | Input, path: str)
 
 
 def _write_filled(
-    imputer: Any, sheet: Sheet, data: pa.Table, sources: Mapping[str, str], n_draws: int | None, path: str
+    imputer: "latentia.Imputer",
+    sheet: Sheet,
+    data: pa.Table,
+    sources: Mapping[str, str],
+    n_draws: int | None,
+    path: str,
 ) -> None:
     """`sources` has the file's name for each of the data's columns."""
     assert isinstance(sheet.table, Table)

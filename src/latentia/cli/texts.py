@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +14,14 @@ from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
 from latentia.estimators.summary import Findings, plural
+from latentia.estimators.topic_base import TopicEstimator
 from latentia.inputs.text import read_texts
 from latentia.tables import decode, table_suffix, write_table
 
 
 @dataclass(frozen=True)
 class Documents:
-    content: Any  # Texts, or a table of counts.
+    content: list[str] | np.ndarray  # Texts, or a table of counts.
     rows: Callable[[], pa.Table]  # Their names, or their table's rows.
     reword: Callable[[str], str]
     notes: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ def topics(arguments: Namespace) -> Outcome:
     return replace(outcome, pictures=lambda: latentia.report.pictures_for(model))
 
 
-def predict(arguments: Namespace, model: Any) -> Outcome:
+def predict(arguments: Namespace, model: TopicEstimator) -> Outcome:
     if model.vocabulary_ is None:
         sheet = Sheet.read(arguments)
         counts = np.column_stack(sheet.data(sheet.unindexed_names).columns)
@@ -77,7 +77,11 @@ def _read(arguments: Namespace) -> Documents:
 
 
 def _outcome(
-    model: Any, documents: Documents, findings: Findings, log_likelihood: float, arguments: Namespace
+    model: TopicEstimator,
+    documents: Documents,
+    findings: Findings,
+    log_likelihood: float,
+    arguments: Namespace,
 ) -> Outcome:
     def write(path: str) -> None:
         mixes = model.transform(documents.content)

@@ -6,6 +6,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from latentia import vision
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.core.errors import InputError
@@ -19,7 +21,7 @@ def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
     from latentia.vision.images import check_label_path, check_picture_path
 
     given = {name: getattr(arguments, name, None) for name in ("smoothness", "box", "scribbles")}
-    options = {"smoothness": fitted.smoothness_ if fitted else 1.0}
+    options: dict[str, Any] = {"smoothness": fitted.smoothness_ if fitted else 1.0}
     options |= {name: value for name, value in given.items() if value is not None}
     if (options.get("box") or options.get("scribbles")) and arguments.model:
         raise InputError(
@@ -48,7 +50,7 @@ def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
         width * height, len(rows), found.log_likelihood, found.converged, dict.fromkeys(channels, "gaussian")
     )
 
-    def pictures() -> list[Any]:
+    def pictures() -> list[tuple[str, np.ndarray]]:
         return [
             (
                 "The image, with each region tinted in its own colour.",
@@ -66,7 +68,7 @@ def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
     )
 
 
-def track(arguments: Namespace, fitted: Any = None) -> Outcome:
+def track(arguments: Namespace, fitted: "vision.BackgroundModel | None" = None) -> Outcome:
     if arguments.output and not arguments.output.lower().endswith(".csv"):
         raise InputError(
             f"The boxes go to a .csv file, not {arguments.output}. For the annotated video, use --video"

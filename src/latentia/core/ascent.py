@@ -4,17 +4,44 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from latentia.core.documentation import documented
 from latentia.core.trees import flatten, stack, take, unflatten
 
 Parameters = dict[str, np.ndarray]
 
 
+@documented()
 def ascend(
     q: Callable[[Parameters], float], start: Parameters, *, positive: Collection[str] = (), n_steps: int = 20
 ) -> Parameters:
     """Parameters at which `q` is at least `q(start)`, after a few quasi-Newton steps.
 
-    Those named in `positive` are moved on the log scale.
+    This is a numerical M-step, for a model whose Q has no maximum in closed form.
+
+    Parameters
+    ----------
+    q : callable
+        From a dict of arrays to the number to raise. It needs no gradient.
+    start : dict of ndarrays
+        Where to begin, usually the previous parameters.
+    positive : collection of str
+        The parameters that must stay above 0. They move on the log scale.
+    n_steps : int
+        The most steps of L-BFGS.
+
+    Returns
+    -------
+    dict of ndarrays
+        The best point that was tried, with the names and shapes of `start`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> def q(parameters):
+    ...     return float(6 * np.log(parameters["rate"][0]) - 2 * parameters["rate"][0])
+    >>> latentia.ascend(q, {"rate": np.ones(1)}, positive=["rate"])["rate"].round(2).tolist()
+    [3.0]
     """
     from scipy.optimize import minimize
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 Value = TypeVar("Value")
+#: Numbers of shape (columns, rows), dense or sparse.
+Values: TypeAlias = np.ndarray | sparse.csc_array
 
 SMALLEST_BLOCK = 512
 _CACHE_CELLS = 2**17
@@ -60,7 +62,7 @@ class Block:
             self._memory[key] = compute()
         return self._memory[key]
 
-    def columns(self, index: Any) -> np.ndarray:
+    def columns(self, index: Sequence[int] | np.ndarray) -> np.ndarray:
         """Some columns as dense float64, (len(index), rows). Do not write to the result."""
         whole = len(index) == self.values.shape[0] and not self.is_sparse and (np.diff(index) == 1).all()
         chosen = self.values if whole else self.values[index]
@@ -87,7 +89,7 @@ class Block:
     def missing_columns(self) -> np.ndarray:
         return np.isnan(self.squares())
 
-    def take(self, rows: Any) -> "Block":
+    def take(self, rows: np.ndarray | slice | list[int]) -> "Block":
         """The rows that an index, mask or slice picks, no longer as sequences."""
         values = self.values[:, rows]
         return Block(

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from latentia.core.trees import ArrayTree
+
 COLLAPSE_PENALTY = 1e12  # No likelihood makes up for a collapsed component.
 
 
@@ -34,18 +36,18 @@ class Model(ABC):
     is_opaque = False
 
     @abstractmethod
-    def initialize(self, data: Any, rng: np.random.Generator, n_runs: int) -> Any:
+    def initialize(self, data: Any, rng: np.random.Generator, n_runs: int) -> ArrayTree:
         """Starting parameters for `n_runs` runs."""
 
     @abstractmethod
-    def expect(self, parameters: Any, data: Any) -> tuple[np.ndarray, Any]:
+    def expect(self, parameters: Any, data: Any) -> tuple[np.ndarray, ArrayTree]:
         """One pass: each run's objective at `parameters`, and the expected statistics."""
 
     @abstractmethod
     def maximize(self, statistics: Any, previous: Any) -> Any:
         """Parameters that raise Q above its value at `previous`."""
 
-    def rearrange(self, parameters: Any, data: Any, rng: np.random.Generator, n_runs: int) -> Any:
+    def rearrange(self, parameters: Any, data: Any, rng: np.random.Generator, n_runs: int) -> ArrayTree:
         """Up to `n_runs` starts a large move away from one optimum, or None if there are no moves."""
         return None
 
@@ -53,18 +55,18 @@ class Model(ABC):
         """How many runs of a race may climb together within bounded memory."""
         return sys.maxsize
 
-    def penalty(self, parameters: Any, statistics: Any) -> Any:
+    def penalty(self, parameters: Any, statistics: Any) -> np.ndarray | float:
         """What each run forfeits in the ranking for being degenerate. Zero if it is healthy."""
         return 0.0
 
-    def lifted(self, previous: Any, parameters: Any, statistics: Any) -> Any:
+    def lifted(self, previous: Any, parameters: Any, statistics: Any) -> ArrayTree:
         """The parameters, moved on where the EM step from `previous` was leaving a boundary unseen.
 
         The result serves one E-step only, so its probabilities need not sum to 1.
         """
         return parameters
 
-    def standardize(self, parameters: Any) -> Any:
+    def standardize(self, parameters: Any) -> ArrayTree:
         """The parameters without their units, for `param_tol`."""
         return parameters
 

@@ -24,7 +24,7 @@ class Moments:
 
     @classmethod
     def from_sums(
-        cls, weight: np.ndarray, first: np.ndarray, second: np.ndarray, origin: Any = 0.0
+        cls, weight: np.ndarray, first: np.ndarray, second: np.ndarray, origin: np.ndarray | float = 0.0
     ) -> "Moments":
         """From weighted sums of deviations from `origin`, and of their squares or outer products."""
         inverse = 1 / np.maximum(weight, TINY)

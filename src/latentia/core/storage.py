@@ -5,10 +5,10 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from os import PathLike, fspath
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 _DOCUMENT = "model.json"
 
 _CLASSES: dict[str, type] = {}
+Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 Class = TypeVar("Class", bound=type)
 
 
@@ -29,6 +30,27 @@ def stored(cls: Class) -> Class:
 
     Its `_check_state` method, if it has one, runs before an instance is written and after it is read.
     Attributes named in its `_unsaved` are left out.
+
+    Parameters
+    ----------
+    cls : type
+        Your family. Its options must be fields of a frozen dataclass. Import it before loading a file
+        that uses it.
+
+    Returns
+    -------
+    type
+        The same class.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> @latentia.families.stored
+    ... class Visits(latentia.families.Poisson):
+    ...     pass
+    >>> latentia.Mixture(1, Visits()).fit([[1], [2], [6]]).save("visits.latentia")
+    >>> latentia.load("visits.latentia").rates_.round(2).tolist()
+    [[3.0]]
     """
     _CLASSES[_name_of(cls)] = cls
     return cls
@@ -38,7 +60,20 @@ class Saveable:
     """Gives a `stored` class its `save` method."""
 
     def save(self, path: FilePath) -> None:
-        """Write the model to one file, which `latentia.load` reads. A failed save changes nothing."""
+        """Write the model to one file, which `latentia.load` reads. A failed save changes nothing.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+
+        Examples
+        --------
+        >>> import latentia
+        >>> latentia.vision.BackgroundModel(history=200).save("model.latentia")
+        >>> latentia.load("model.latentia").history
+        200
+        """
         write_model(self, path)
 
 
@@ -87,7 +122,7 @@ def _name_of(cls: type) -> str:
     return cls.__name__ if cls.__module__.startswith("latentia.") else f"user.{cls.__name__}"
 
 
-def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+def _encode(value: object, arrays: list[np.ndarray]) -> Json:
     match value:
         case np.generic():
             return _encode(value.item(), arrays)
@@ -169,7 +204,7 @@ class _Decoder:
             case {"generator": state}:
                 return _generator(self.decode(state))
             case {"class": name, "state": state}:
-                instance: Any = object.__new__(self._class(name))
+                instance: object = object.__new__(self._class(name))
                 vars(instance).update({key: self.decode(item) for key, item in state.items()})
                 _check_state(instance)
                 return instance

@@ -4,13 +4,26 @@ Inside the engine every leaf has a leading axis of runs, so that many starts cli
 one trip through Python.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+
+class Record(Protocol):
+    """An instance of any dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+
+#: A tree whose layout only its own model or family knows.
+ArrayTree: TypeAlias = (
+    np.ndarray | np.generic | float | Record | Sequence["ArrayTree"] | Mapping[str, "ArrayTree"] | None
+)
+#: A tree that comes back in the layout that it had.
 Tree = TypeVar("Tree")
 
 
@@ -32,13 +45,13 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     )
 
 
-def map_children(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def map_children(function: Callable[..., object], tree: Tree, *others: Any) -> Tree:
     if isinstance(tree, dict):
         others = tuple([other[key] for key in tree] for other in others)
     return _rebuilt(tree, list(map(function, _children(tree), *map(_children, others))))
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: object) -> list[Any]:
     if isinstance(tree, _LEAVES):
         return [tree]
     found: list[Any] = []
@@ -47,7 +60,7 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def _children(tree: Any) -> Iterable[Any]:
+def _children(tree: object) -> Iterable[Any]:
     if isinstance(tree, (tuple, list)):
         return tree
     if hasattr(tree, "__dataclass_fields__"):
@@ -60,7 +73,7 @@ def _children(tree: Any) -> Iterable[Any]:
     )
 
 
-def _rebuilt(like: Any, children: list[Any]) -> Any:
+def _rebuilt(like: Any, children: list[object]) -> Any:
     kind = type(like)
     if kind is tuple or kind is list:
         return kind(children)
@@ -69,7 +82,7 @@ def _rebuilt(like: Any, children: list[Any]) -> Any:
     return kind(*children)
 
 
-def take(tree: Tree, runs: Any) -> Tree:
+def take(tree: Tree, runs: int | slice | list[int] | np.ndarray) -> Tree:
     return map_leaves(itemgetter(np.asarray(runs) if isinstance(runs, list) else runs), tree)
 
 
@@ -87,7 +100,7 @@ def choose(first: np.ndarray, tree: Tree, other: Tree) -> Tree:
     return map_leaves(lambda a, b: np.where(first[(..., *[None] * (a.ndim - first.ndim))], a, b), tree, other)
 
 
-def flatten(tree: Any) -> np.ndarray:
+def flatten(tree: object) -> np.ndarray:
     """One row of numbers for each run."""
     return np.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves(tree)], axis=1)
 
@@ -103,7 +116,7 @@ def unflatten(rows: np.ndarray, like: Tree) -> Tree:
     return map_leaves(cut, like)
 
 
-def run_by_run(function: Callable[..., Any], *trees: Any) -> Any:
+def run_by_run(function: Callable[..., object], *trees: ArrayTree) -> Any:
     """Call a user's function on each run. A run on which it refuses the numbers gets NaN, unless all do."""
     results, refusals = {}, []
     for run in range(n_runs := len(leaves(trees)[0])):

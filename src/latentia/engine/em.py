@@ -1,17 +1,21 @@
 """`latentia.em`: the engine, on a model that the user wrote."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import warnings
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from latentia.core.documentation import documented
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.protocols import Model
 from latentia.core.statistics import merge
 from latentia.core.threads import fold_threads, serial_blas
-from latentia.core.trees import run_by_run, stack, take
+from latentia.core.trees import ArrayTree, run_by_run, stack, take
+from latentia.core.types import Seed, Starts
 from latentia.engine import settings
 from latentia.engine.loop import Engine
 from latentia.engine.progress import showing_progress
@@ -21,22 +25,45 @@ from latentia.engine.state import Stop
 _EFFORT = Effort(width=10, patience=2)
 
 
-class UserModel(Protocol):
-    """Parameters and statistics are arrays and numbers, in dicts, tuples or dataclasses."""
+Parameters = TypeVar("Parameters")
+Statistics = TypeVar("Statistics")
 
-    def initialize(self, data: Any, rng: np.random.Generator) -> Any:
+
+class UserModel(Protocol[Parameters, Statistics]):
+    """What `em` asks of a model.
+
+    Parameters and statistics are arrays and numbers, in dicts, tuples or dataclasses.
+    """
+
+    def initialize(self, data: Any, rng: np.random.Generator, /) -> Parameters:
         """Random starting parameters."""
 
-    def expect(self, parameters: Any, data: Any) -> tuple[float, Any]:
+    def expect(self, parameters: Parameters, data: Any, /) -> tuple[float, Statistics]:
         """The total log-likelihood at `parameters`, and the expected statistics."""
 
-    def maximize(self, statistics: Any, previous: Any) -> Any:
+    def maximize(self, statistics: Statistics, previous: Parameters, /) -> Parameters:
         """Parameters that raise Q."""
 
 
 @dataclass(frozen=True)
-class Result:
-    parameters_: Any
+class Result(Generic[Parameters]):
+    """What `em` found.
+
+    Attributes
+    ----------
+    parameters_ : dict, tuple or dataclass
+        The best run's, in the form that the model's `maximize` returns.
+    log_likelihood_ : float
+        The total at those parameters.
+    history_ : ndarray of shape (n_iter_,)
+        The log-likelihood after each step of that run.
+    converged_, stop_reason_, n_iter_ : bool, str, int
+        How that run ended.
+    n_passes_ : int
+        All passes over the data, with other starts and rejected steps.
+    """
+
+    parameters_: Parameters
     log_likelihood_: float
     history_: np.ndarray
     converged_: bool
@@ -45,25 +72,69 @@ class Result:
     n_passes_: int
 
 
+@documented()
 def em(
-    model: UserModel,
+    model: UserModel[Parameters, Statistics],
     data: Any,
     *,
-    init: Any = None,
-    n_init: int | str = "auto",
+    init: Parameters | None = None,
+    n_init: Starts = "auto",
     tol: float | None = None,
     param_tol: float | None = None,
     max_iter: int = 10_000,
     accelerate: bool = True,
     block_rows: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: int | None = None,
-) -> Result:
-    """Fit `model` with restarts, acceleration and the default stopping rule.
+) -> Result[Parameters]:
+    """Fit a model of your own, with restarts, acceleration and the default stopping rule.
 
-    `init` is one start of your own. With `block_rows`, `expect` is called on slices of the data, in
-    threads, and its results are added up: the statistics must then be sums.
+    Parameters
+    ----------
+    model : object
+        It has three methods. `initialize(data, rng)` gives random parameters. `expect(parameters, data)`
+        gives the total log-likelihood and the expected statistics. `maximize(statistics, previous)` gives
+        parameters that raise Q. Parameters and statistics are arrays and numbers, in dicts, tuples or
+        dataclasses.
+    data : object
+        Handed to the model as it is. Its length, if it has one, counts as the number of rows.
+    init : parameters
+        One start of your own, in place of the search.
+    block_rows : int
+        Call `expect` on slices of this many rows, in threads, and add up the results. The statistics must
+        then be sums.
+
+    Returns
+    -------
+    Result
+        `parameters_`, `log_likelihood_`, `history_`, `converged_`, `stop_reason_`, `n_iter_` and
+        `n_passes_`.
+
+    Raises
+    ------
+    InputError
+        No run has a finite log-likelihood.
+
+    Examples
+    --------
+    The mean of exponential lifetimes, of which those past 2 were cut off there:
+
+    >>> import numpy as np
+    >>> import latentia
+    >>> class Censored:
+    ...     def initialize(self, times, rng):
+    ...         return {"mean": rng.uniform(1, 5)}
+    ...     def expect(self, parameters, times):
+    ...         mean, ended = parameters["mean"], times < 2
+    ...         log_likelihood = -ended.sum() * np.log(mean) - times.sum() / mean
+    ...         return log_likelihood, (times.sum() + mean * (~ended).sum(), len(times))
+    ...     def maximize(self, statistics, previous):
+    ...         total, count = statistics
+    ...         return {"mean": total / count}
+    >>> result = latentia.em(Censored(), np.array([0.5, 1.5, 2.0, 2.0]), random_state=0)
+    >>> round(float(result.parameters_["mean"]), 1), result.converged_
+    (3.0, True)
     """
     n_rows = len(data) if hasattr(data, "__len__") else 1
     pieces = [data]
@@ -116,8 +187,8 @@ def em(
 
 @dataclass(frozen=True)
 class _Rows:
-    whole: Any
-    pieces: list[Any]
+    whole: object
+    pieces: list[object]
     n_rows: int
     total_weight: float
     is_sample: bool = False
@@ -127,19 +198,19 @@ class _Rows:
 class _RunByRun(Model):
     """Gives a plain model the engine's axis of runs."""
 
-    model: UserModel
+    model: UserModel[Any, Any]
     n_jobs: int | None
     normalizes = False
     is_opaque = True
 
-    def initialize(self, data: _Rows, rng: np.random.Generator, n_runs: int) -> Any:
+    def initialize(self, data: _Rows, rng: np.random.Generator, n_runs: int) -> ArrayTree:
         return stack([self.model.initialize(data.whole, rng) for _ in range(n_runs)])
 
-    def expect(self, parameters: Any, data: _Rows) -> tuple[np.ndarray, Any]:
-        def one(own: Any) -> tuple[float, Any]:
+    def expect(self, parameters: ArrayTree, data: _Rows) -> tuple[np.ndarray, ArrayTree]:
+        def one(own: ArrayTree) -> tuple[float, ArrayTree]:
             return fold_threads(lambda piece: self.model.expect(own, piece), merge, data.pieces, self.n_jobs)
 
         return run_by_run(one, parameters)
 
-    def maximize(self, statistics: Any, previous: Any) -> Any:
+    def maximize(self, statistics: ArrayTree, previous: ArrayTree) -> ArrayTree:
         return run_by_run(self.model.maximize, statistics, previous)

@@ -1,13 +1,13 @@
 """The one EM loop."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
 from latentia.core.storage import stored
-from latentia.core.trees import choose, flatten, take
+from latentia.core.trees import ArrayTree, choose, flatten, take
 from latentia.engine import collapse
 from latentia.engine.progress import Progress
 from latentia.engine.state import Run, State, Stop
@@ -28,18 +28,30 @@ class Climb:
     n_active: int = 0
 
 
+class Keeper(Protocol):
+    """What a fit asks of a checkpoint."""
+
+    def generator(self, seeded: np.random.Generator) -> np.random.Generator: ...
+
+    def resume(self, progress: Progress) -> Climb | None: ...
+
+    def update(self, climb: Climb, progress: Progress) -> None: ...
+
+    def finish(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Engine:
     stopping: Stopping = field(default_factory=Stopping)
     accelerate: bool = True
     progress: Progress = field(default_factory=Progress)
-    checkpoint: Any = None
+    checkpoint: Keeper | None = None
 
     def within(self, gap: float) -> "Engine":
         """The same engine, content to come within `gap` of each optimum."""
         return replace(self, stopping=replace(self.stopping, gap=gap))
 
-    def climb(self, model: Model, data: Data, starts: Any, race: Race | None = None) -> list[Run]:
+    def climb(self, model: Model, data: Data, starts: object, race: Race | None = None) -> list[Run]:
         """Run EM from a batch of starting parameters, or on from a `State`. The best run comes first."""
         with np.errstate(all="ignore"):  # A leap may land on nonsense, which the objective then rejects.
             climb = self.checkpoint.resume(self.progress) if self.checkpoint else None
@@ -86,7 +98,7 @@ class Engine:
 
     def _second_thoughts(
         self, model: Model, climb: Climb, previous: State, stops: np.ndarray, race: Race | None
-    ) -> Any:
+    ) -> ArrayTree:
         """Take back the `stops` that come too soon. Return lifted parameters if they lead off a plateau."""
         state, is_exact = climb.state, self.stopping.gap <= DEFAULT_GAP
         if self.stopping.tol is not None or not (race is None or is_exact) or not (stops == Stop.TOL).any():
@@ -105,7 +117,7 @@ class Engine:
         stops[on_plateau] = np.where(has_steps_left, Stop.NOT_YET, Stop.MAX_ITER)[on_plateau]
         return choose(on_plateau, lifted, state.parameters) if (on_plateau & is_far).any() else None
 
-    def _leave_plateau(self, model: Model, data: Data, climb: Climb, lifted: Any) -> None:
+    def _leave_plateau(self, model: Model, data: Data, climb: Climb, lifted: ArrayTree) -> None:
         """Textbook EM has to walk off it."""
         if self.accelerate and climb.state.n_steps.max() + 1 < self.stopping.max_iter:
             climb.state, climb.secants = leap_from(model, data, climb.state, lifted), None

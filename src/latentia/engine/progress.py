@@ -4,15 +4,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
 @dataclass
 class Progress:
     rows_visited: int = 0
-    bar: Any = None
+    bar: "tqdm | None" = None
 
     def record(self, n_rows: int, objective: np.ndarray | None = None) -> None:
         self.rows_visited += n_rows

@@ -1,12 +1,11 @@
 """The search for the best optimum: race varied starts, then large moves from the leader."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from latentia.core.protocols import Data, Model
-from latentia.core.trees import concatenate, leaves, take
+from latentia.core.trees import ArrayTree, concatenate, leaves, take
 from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
 from latentia.engine.stopping import Race, row_unit
@@ -30,7 +29,12 @@ PATIENT = Effort(width=16, patience=1, race=Race(first_cull=60))
 
 
 def search(
-    engine: Engine, model: Model, data: Data, rng: np.random.Generator, effort: Effort, leads: Any = None
+    engine: Engine,
+    model: Model,
+    data: Data,
+    rng: np.random.Generator,
+    effort: Effort,
+    leads: ArrayTree = None,
 ) -> list[Run]:
     """Distinct optima, the best first. `leads` are starts that the caller has reason to try."""
     slack = _SAMPLE_SLACK if data.is_sample else 1
@@ -89,7 +93,7 @@ def polish_best(engine: Engine, model: Model, data: Data, runs: list[Run]) -> Ru
     return best
 
 
-def _race(engine: Engine, model: Model, data: Data, batches: list[Any], race: Race) -> list[Run]:
+def _race(engine: Engine, model: Model, data: Data, batches: list[ArrayTree], race: Race) -> list[Run]:
     starts = concatenate([batch for batch in batches if batch is not None])
     n_runs, heat = len(leaves(starts)[0]), model.runs_at_once(starts, data)
     engine.progress.record(n_runs * data.n_rows)  # Making a start reads the rows too.

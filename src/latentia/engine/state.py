@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.core.protocols import COLLAPSE_PENALTY
 from latentia.core.storage import stored
-from latentia.core.trees import take
+from latentia.core.trees import ArrayTree, take
 
 
 @stored
@@ -25,7 +25,7 @@ class State:
     slowness: np.ndarray  # (R,) about 1 / (1 - EM's rate of convergence)
 
     @classmethod
-    def begin(cls, parameters: Any, objective: np.ndarray, statistics: Any) -> "State":
+    def begin(cls, parameters: ArrayTree, objective: np.ndarray, statistics: ArrayTree) -> "State":
         n_runs = len(objective)
         gains = np.full((n_runs, 3), np.inf)
         steps, plain = np.zeros(n_runs, int), np.ones(n_runs, bool)

@@ -5,13 +5,12 @@ floors, fixed values and structural zeros therefore always hold.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from latentia.core.protocols import Data, Model
 from latentia.core.storage import stored
-from latentia.core.trees import choose, flatten, leaves, unflatten
+from latentia.core.trees import ArrayTree, choose, flatten, leaves, unflatten
 from latentia.engine.state import State
 from latentia.kernels import anderson
 
@@ -20,7 +19,7 @@ _FIRST_REACH = 10.0  # How many EM steps long the first leap may be.
 _GROW, _SHRINK = 4.0, 1.25
 
 
-def plain_step(model: Model, data: Any, state: State) -> State:
+def plain_step(model: Model, data: Data, state: State) -> State:
     parameters = model.maximize(state.statistics, state.parameters)
     objective, statistics = model.expect(parameters, data)
     rate = np.abs((objective - state.objective) / state.gains[:, 0])
@@ -28,7 +27,7 @@ def plain_step(model: Model, data: Any, state: State) -> State:
     return _advance(state, parameters, statistics, objective, np.ones(len(objective), bool), slowness)
 
 
-def leap_from(model: Model, data: Data, state: State, start: Any) -> State:
+def leap_from(model: Model, data: Data, state: State, start: ArrayTree) -> State:
     """An EM step from other parameters than the state's, which stands only if it gains."""
     parameters = model.maximize(model.expect(start, data)[1], state.parameters)
     objective, statistics = model.expect(parameters, data)
@@ -37,8 +36,8 @@ def leap_from(model: Model, data: Data, state: State, start: Any) -> State:
 
 def _advance(
     state: State,
-    parameters: Any,
-    statistics: Any,
+    parameters: ArrayTree,
+    statistics: ArrayTree,
     objective: np.ndarray,
     plain: np.ndarray,
     slowness: np.ndarray,
@@ -93,7 +92,7 @@ class Secants:
             np.ones(n_runs, bool),
         )
 
-    def step(self, model: Model, data: Any, state: State) -> State:
+    def step(self, model: Model, data: Data, state: State) -> State:
         """Take one safeguarded step, and remember what it showed."""
         memory = (self.image, self.residual, self.image_changes, self.residual_changes, self.inverse_size)
         point, wanted, reach = (

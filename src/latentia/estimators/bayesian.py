@@ -1,5 +1,7 @@
 """Variational Gaussian mixtures, with scikit-learn's interface."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from dataclasses import replace
 
 import numpy as np

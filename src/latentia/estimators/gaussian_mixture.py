@@ -1,5 +1,7 @@
 """Gaussian mixtures, with scikit-learn's interface."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import zlib
 from collections.abc import Collection
 from dataclasses import replace

@@ -79,3 +79,57 @@ MIXTURE_SETUP = """
 >>> X = np.random.default_rng(0).normal([[0]] * 50 + [[6]] * 50)
 >>> model = latentia.Mixture(2, random_state=0).fit(X)
 """
+
+TOPIC_ARGUMENTS = """
+n_components : int, range or "auto"
+    A number of topics, or several to choose from by held-out perplexity. "auto" tries up to 50.
+init : array of shape (n_components, n_words)
+    A starting `components_`, in place of the search.
+max_doc_update_iter : int
+    The most updates of one document's mix in one pass.
+mean_change_tol : float
+    A document's mix has settled when an update changes it by less than this, on average.
+tokenizer : callable
+    From a text to its words. The default folds case and reads English and Chinese.
+stop_words : "auto", collection of str or None
+    The words to drop. "auto" has lists for English and Chinese, and None keeps all words.
+min_df : int, float or "auto"
+    Drop words that are in fewer texts than this number or share.
+    "auto" is 2 from 50 texts on, and 1 below.
+max_df : int or float
+    Drop words that are in more texts than this number or share.
+max_features : int or None
+    Keep only this many of the commonest words.
+vocabulary : sequence of str
+    The words to count in texts, or the names of a count matrix's columns.
+    By default `fit` learns them.
+X : texts of shape (n_documents,), or counts of shape (n_documents, n_words)
+    Texts are a list or a column of strings. Counts are an array, a sparse matrix, a frame, or Parquet
+    or `.npy` files.
+sample_weight : array of shape (n_documents,) or str
+    How many times each document counts, or the name of a column that says so.
+path : path
+    The file to write. It appears whole or not at all.
+"""
+
+TOPIC_ATTRIBUTES = """
+topic_word_ : ndarray of shape (n_components, n_words)
+    Each topic's word probabilities.
+weights_ : ndarray of shape (n_components,)
+    Each topic's share of the corpus's words.
+vocabulary_ : list of str or None
+    The words, if they have names.
+n_components_, selection_ : int, list of dict
+    The number of topics, and each candidate's "perplexity" and "model".
+empty_documents_ : ndarray of int
+    The rows without a known word.
+n_inner_iter_ : float
+    The updates of one document's mix, over all passes.""" + RUN_ATTRIBUTES.replace(
+    "all rows, with constants,", "all documents, without multinomial coefficients,"
+)
+
+TOPIC_SETUP = """
+>>> import latentia
+>>> texts = ["goal team goal match", "team match goal", "bank rates bank", "rates bank inflation"]
+>>> model = latentia.LDA(2, random_state=0).fit(texts)
+"""

@@ -1,5 +1,7 @@
 """Hidden Markov models on the same families as mixtures."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Self, cast

@@ -1,5 +1,7 @@
 """Filling in blanks from a mixture of the table's columns."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import warnings
 from dataclasses import replace
 from typing import Self

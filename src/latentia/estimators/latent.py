@@ -1,5 +1,7 @@
 """The base of mixtures and HMMs: arguments in, and a fitted model out as attributes that may be edited."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import copy
 import os
 from abc import abstractmethod

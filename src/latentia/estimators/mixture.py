@@ -1,5 +1,7 @@
 """Finite mixtures of any families."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import copy
 import warnings
 from collections.abc import Collection, Iterator, Mapping
@@ -125,7 +127,7 @@ class MixtureEstimator(LatentEstimator):
         Examples
         --------
         >>> model.score_samples([[0.0], [3.0]]).round(1).tolist()
-        [-1.5, -5.8]
+        [-1.5, -5.6]
         """
         return self.model_.score_samples(self.read(X))
 
@@ -139,7 +141,7 @@ class MixtureEstimator(LatentEstimator):
         Examples
         --------
         >>> round(model.log_likelihood(X), 1)
-        -207.2
+        -207.0
         """
         return self.model_.log_likelihood(self.read(X, sample_weight))[0]
 
@@ -243,8 +245,9 @@ class MixtureEstimator(LatentEstimator):
 
         Examples
         --------
-        >>> model.bootstrap(X, 50, random_state=0).standard_errors["means"].round(1).tolist()
-        [[0.1], [0.1]]
+        >>> low, high = model.bootstrap(X, 50, random_state=0).intervals["means"]
+        >>> ((low < model.means_) & (model.means_ < high)).tolist()
+        [[True], [True]]
         """
         rng, source = self._generator(random_state, 1), self.read(X, sample_weight, labels)
         count = settings.whole_number("n_replicates", n_replicates, 2)

@@ -1,30 +1,69 @@
 """Rubin's rules, for estimates made on several completed tables."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 
 
 class Pooled(NamedTuple):
+    """What `pool` found. Each array has the shape of one table's estimate.
+
+    Attributes
+    ----------
+    estimate, standard_error : ndarray
+        The mean of the estimates, and its error within and between the tables.
+    low, high : ndarray
+        The ends of the interval.
+    degrees_of_freedom : ndarray
+        Of the t distribution behind the interval.
+    missing_share : ndarray
+        The share of the variance that is due to the missing cells.
+    """
+
     estimate: np.ndarray
     standard_error: np.ndarray
     low: np.ndarray
     high: np.ndarray
     degrees_of_freedom: np.ndarray
-    missing_share: np.ndarray  # Of the variance: how much is due to the missing cells.
+    missing_share: np.ndarray
 
 
+@documented()
 def pool(
     estimates: ArrayLike, variances: ArrayLike, *, level: float = 0.95, complete_freedom: float = np.inf
 ) -> Pooled:
-    """Combine one estimate and its squared standard error from each table, along the first axis.
+    """Combine the analyses of several completed tables by Rubin's rules.
 
-    `complete_freedom` is the analysis's degrees of freedom without missing cells. On small tables it
-    brings in Barnard and Rubin's correction.
+    Parameters
+    ----------
+    estimates : array of shape (n_tables, ...)
+        What each table gave. There must be at least two tables.
+    variances : array of shape (n_tables, ...)
+        The squares of their standard errors.
+    level : float
+        The interval's coverage.
+    complete_freedom : float
+        The analysis's degrees of freedom without missing cells. On small tables it brings in Barnard and
+        Rubin's correction.
+
+    Returns
+    -------
+    Pooled
+        `estimate`, `standard_error`, `low`, `high`, `degrees_of_freedom` and `missing_share`.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> pooled = latentia.pool([41.0, 42.0, 43.0], [4.0, 4.0, 4.0])
+    >>> print(f"{pooled.estimate:.1f} +/- {pooled.standard_error:.2f}")
+    42.0 +/- 2.31
     """
     estimates, variances = np.asarray(estimates, float), np.asarray(variances, float)
     if (

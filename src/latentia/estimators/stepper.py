@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp, rel_entr, xlogy
 
 from latentia.core.block import join
+from latentia.core.documentation import documented
 from latentia.core.domains import non_negative
 from latentia.core.trees import take
 from latentia.inputs.opening import Input
@@ -13,11 +14,38 @@ from latentia.kernels import linear
 from latentia.models.fitted import FittedMixture
 from latentia.models.mixture import MixtureStatistics
 
+_SETUP = """
+>>> import latentia
+>>> X = [[0.1], [0.9], [1.3], [4.2], [5.0], [5.3], [6.1]]
+>>> steps = latentia.Mixture(2, init={"means": [1, 2]}).stepper(X)
+"""
 
+
+@documented(setup=_SETUP)
 class Stepper:
-    """log_likelihood = lower_bound + kl, and lower_bound = q + entropy, at every moment.
+    """EM one step at a time. A mixture's `stepper(X)` makes one, just after an E-step.
 
-    An E-step makes `kl` zero and leaves the likelihood alone. An M-step raises `q`, and opens the gap again.
+    At every moment log_likelihood = lower_bound + kl, and lower_bound = q + entropy. An E-step makes `kl`
+    zero and leaves the likelihood alone. An M-step raises `q`, and opens the gap again.
+
+    Parameters
+    ----------
+    fitted : FittedMixture
+        Where to start: a mixture's `model_`.
+    source : Input
+        The rows, from the mixture's `read`.
+
+    Attributes
+    ----------
+    responsibilities : ndarray of shape (n_rows, n_components)
+        What the next M-step uses. You may replace them by your own.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> steps = latentia.Mixture(2, random_state=0).stepper([[0.1], [0.9], [1.3], [4.2], [5.0], [6.1]])
+    >>> steps.responsibilities.shape
+    (6, 2)
     """
 
     def __init__(self, fitted: FittedMixture, source: Input) -> None:
@@ -27,12 +55,33 @@ class Stepper:
         self.e_step()
 
     def e_step(self) -> Self:
-        """Set the responsibilities to the posterior under the current parameters."""
+        """Set the responsibilities to the posterior under the current parameters.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> abs(steps.m_step().e_step().kl) < 1e-9
+        True
+        """
         self.responsibilities = np.exp(self._log_posterior)
         return self
 
     def m_step(self) -> Self:
-        """Maximize Q for the current responsibilities, which you may have replaced by your own."""
+        """Maximize Q for the current responsibilities, which you may have replaced by your own.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> before = steps.q
+        >>> steps.m_step().q > before
+        True
+        """
         shares = non_negative(self._joint.shape).check(self.responsibilities, "responsibilities")
         weights = np.ascontiguousarray(shares.T * self._block.row_weights)[None]
         sums = linear.weighted_sums(self._block.values, self._plan.program, weights[0])[None]

@@ -1,25 +1,32 @@
 """The base of the topic estimators: from counts or texts to a fit, and from a fit to answers."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
 from latentia.core.block import Block
+from latentia.core.documentation import documented
 from latentia.core.domains import Domain, above, as_numbers
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.files import FilePath
 from latentia.core.statistics import merge
 from latentia.core.storage import write_model
 from latentia.core.threads import serial_blas
+from latentia.core.types import Counts, PerRow, Rows, Seed, SelectionRow, Starts
 from latentia.engine import settings
 from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
+from latentia.estimators import glossary
 from latentia.estimators.base import Estimator
 from latentia.estimators.summary import Findings, Grid, plural
 from latentia.fitting import online
@@ -27,11 +34,15 @@ from latentia.fitting import topics as fitting
 from latentia.fitting.selection import component_counts
 from latentia.inputs import text
 from latentia.inputs.corpus import Corpus, lengths, open_counts
+from latentia.inputs.text import StopWords
 from latentia.models.topics import Inference, TopicCounts, TopicModel, Topics
+
+Answer = TypeVar("Answer")
 
 _DOUBT = 10  # Words of no topic that a document is imagined to have, so that a tiny one is never typical.
 
 
+@documented(glossary.TOPIC_ARGUMENTS, setup=glossary.TOPIC_SETUP)
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """`components_` holds the parameters: every method reads it afresh, so it may be edited."""
 
@@ -39,18 +50,18 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     _objective: ClassVar[str]
     _default_tol: ClassVar[float]
 
-    n_components: Any
-    n_init: int | str
-    init: Any
+    n_components: Counts
+    n_init: Starts
+    init: ArrayLike | None
     max_doc_update_iter: int
     mean_change_tol: float
-    tokenizer: Any
-    stop_words: Any
-    min_df: Any
+    tokenizer: text.Tokenizer | str | None  # A loaded model has only its name.
+    stop_words: StopWords
+    min_df: float | Literal["auto"]
     max_df: float
     max_features: int | None
-    vocabulary: Any
-    random_state: Any
+    vocabulary: Collection[str] | None
+    random_state: Seed
     n_jobs: int | None
 
     _statistics: TopicCounts
@@ -75,8 +86,18 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     # Fitting
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the topics of a documents x words count matrix, or of a list or column of texts."""
+    def fit(self, X: Rows, y: None = None, sample_weight: PerRow = None) -> Self:
+        """Find the topics of a documents x words count matrix, or of a list or column of texts.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.fit(texts).vocabulary_
+        ['bank', 'goal', 'inflation', 'match', 'rates', 'team']
+        """
         candidates, n_init = component_counts(self.n_components), settings.starts_from(self.n_init)
         rng = settings.generator_from(self.random_state)
         blank = copy.copy(self)  # A fit that fails leaves this estimator as it was.
@@ -128,7 +149,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def _selection_row(
         self, engine: Engine, corpus: Corpus, model: TopicModel, run: Run, criterion: dict[str, float]
-    ) -> dict[str, Any]:
+    ) -> SelectionRow:
         if run.stop == Stop.NOT_FINITE:
             raise InputError("The counts have no finite likelihood. Scale them, or the priors, nearer to 1")
         fitted = copy.copy(self)
@@ -151,8 +172,18 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             "model": fitted,
         }
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """One step of online EM. The first call is a whole `fit`, and fixes the vocabulary."""
+    def partial_fit(self, X: Rows, y: None = None, sample_weight: PerRow = None) -> Self:
+        """One step of online EM. The first call is a whole `fit`, and fixes the vocabulary.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.partial_fit(["the bank cut rates"]).stop_reason_
+        'online'
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         batch, model, parameters = (
@@ -193,7 +224,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     # Reading documents
 
-    def _first_corpus(self, X: Any, weights: Any) -> Corpus:
+    def _first_corpus(self, X: Rows, weights: PerRow) -> Corpus:
         """Learn what the words are, and count them."""
         words = None if self.vocabulary is None else [str(word) for word in self.vocabulary]
         if words is not None and (
@@ -221,7 +252,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             raise InputError("There are no words to model: every count, or its document's weight, is zero")
         return corpus
 
-    def _corpus(self, X: Any, weights: Any = None) -> Corpus:
+    def _corpus(self, X: Rows, weights: PerRow = None) -> Corpus:
         self._require_fit()
         for name, words in (("vocabulary_", self.vocabulary_), ("The list of columns", self._columns)):
             if words is not None and len(words) != self.n_features_in_:
@@ -250,7 +281,14 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self.tokenizer or text.tokenize
 
     def save(self, path: FilePath) -> None:
-        """Write the model and its vocabulary, with only the name of your own tokenizer, and no runners-up."""
+        """Write the model and its vocabulary, with only the name of your own tokenizer, and no runners-up.
+
+        Examples
+        --------
+        >>> model.save("topics.latentia")
+        >>> latentia.load("topics.latentia").top_words(2) == model.top_words(2)
+        True
+        """
         self._require_fit()
         plain = copy.copy(self)
         if callable(self.tokenizer):
@@ -264,39 +302,102 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     # Applying the model
 
-    def _read(self, corpus: Corpus, answer: Callable[[Inference, Block], Any]) -> list[Any]:
+    def _read(self, corpus: Corpus, answer: Callable[[Inference, Block], Answer]) -> list[Answer]:
         """An answer for each block, from its documents' settled mixes."""
         model = self._model(self.n_components_)
         plan = model.plan(self._parameters())
         with serial_blas():
             return corpus.blocks.collect(lambda block: answer(model.infer(plan, block), block))
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Each document's mix of topics. One without a known word gets the prior's, and a warning."""
+    def transform(self, X: Rows) -> np.ndarray:
+        """Each document's mix of topics. One without a known word gets the prior's, and a warning.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_components)
+            Each row sums to 1.
+
+        Examples
+        --------
+        >>> model.transform(["a late goal for the team"]).max(axis=1).round(1).tolist()
+        [0.8]
+        """
         corpus = self._corpus(X)
         for note in _empty_notes(corpus):
             warnings.warn(note, FitWarning, stacklevel=3)
         return np.concatenate(self._read(corpus, lambda found, _: found.mixes))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each document's largest topic."""
+    def predict(self, X: Rows) -> np.ndarray:
+        """Each document's largest topic.
+
+        Returns
+        -------
+        ndarray of shape (n_documents,)
+
+        Examples
+        --------
+        >>> sport, money = model.predict(["a late goal", "high rates"])
+        >>> model.top_words(1)[sport][0][0], model.top_words(1)[money][0][0]
+        ('goal', 'bank')
+        """
         return np.asarray(self.transform(X)).argmax(axis=1)
 
-    def is_empty(self, X: Any) -> np.ndarray:
-        """For each document, whether it has no word of the vocabulary."""
+    def is_empty(self, X: Rows) -> np.ndarray:
+        """For each document, whether it has no word of the vocabulary.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_documents,)
+
+        Examples
+        --------
+        >>> model.is_empty(["a late goal", "zebra"]).tolist()
+        [False, True]
+        """
         corpus = self._corpus(X)
         return np.isin(np.arange(corpus.n_rows), corpus.empty)
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Each document's log-likelihood at its own best mix, or for LDA its lower bound."""
+    def score_samples(self, X: Rows) -> np.ndarray:
+        """Each document's log-likelihood at its own best mix, or for LDA its lower bound.
+
+        Returns
+        -------
+        ndarray of shape (n_documents,)
+
+        Examples
+        --------
+        >>> usual, mixed = model.score_samples(["goal team", "goal bank"])
+        >>> bool(usual > mixed)
+        True
+        """
         return np.concatenate(self._read(self._corpus(X), lambda found, _: found.objectives))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. To compare numbers of topics, use `perplexity`."""
+    def score(self, X: Rows, y: None = None) -> float:
+        """The mean of `score_samples`. To compare numbers of topics, use `perplexity`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.score(["goal team"]) > model.score(["goal bank"])
+        True
+        """
         return float(self.score_samples(X).mean())
 
-    def log_likelihood(self, X: Any, sample_weight: Any = None) -> float:
-        """The total. For LDA it is the bound with the topics' own term, which is scikit-learn's `score`."""
+    def log_likelihood(self, X: Rows, sample_weight: PerRow = None) -> float:
+        """The documents' total. For LDA it is the bound with the topics' own term: scikit-learn's `score`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.log_likelihood(texts) > model.log_likelihood(texts * 2)
+        True
+        """
         return self._log_likelihood(self._corpus(X, sample_weight))
 
     def _log_likelihood(self, corpus: Corpus) -> float:
@@ -304,8 +405,19 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         total = sum(self._read(corpus, lambda found, block: found.objectives @ block.row_weights))
         return float(total + (model.plan(self._parameters()).log_prior if model.variational else 0))
 
-    def perplexity(self, X: Any) -> float:
-        """Per word, of a hidden half of each document, given the mix of its other half. Lower is better."""
+    def perplexity(self, X: Rows) -> float:
+        """Per word, of a hidden half of each document, given the mix of its other half. Lower is better.
+
+        Returns
+        -------
+        float
+            Use documents that the fit has not seen. It is not comparable with scikit-learn's `perplexity`.
+
+        Examples
+        --------
+        >>> model.perplexity(["goal team match " * 10]) < model.perplexity(["goal bank team rates " * 10])
+        True
+        """
         corpus, model = self._corpus(X), self._model(self.n_components_)
         plan, topics = model.plan(self._parameters()), self.topic_word_
 
@@ -333,7 +445,23 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self._statistics.words[0].sum(axis=1) / self._statistics.words.sum()
 
     def top_words(self, n: int = 10) -> list[list[tuple[str, float]]]:
-        """Each topic's likeliest words and their probabilities. Unnamed columns are x0, x1 and so on."""
+        """Each topic's likeliest words and their probabilities. Unnamed columns are x0, x1 and so on.
+
+        Parameters
+        ----------
+        n : int
+            How many words for each topic.
+
+        Returns
+        -------
+        list of lists of (str, float)
+            The likeliest word comes first.
+
+        Examples
+        --------
+        >>> sorted(words[0][0] for words in model.top_words(3))
+        ['bank', 'goal']
+        """
         return [
             [
                 (self.vocabulary_[word] if self.vocabulary_ else f"x{word}", float(topic[word]))
@@ -342,8 +470,24 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             for topic, words in zip(self.topic_word_, _largest(self.topic_word_, n), strict=True)
         ]
 
-    def typical_documents(self, X: Any, n: int = 3) -> list[list[int]]:
-        """For each topic, the rows of `X` that are most clearly about it. Empty ones never are."""
+    def typical_documents(self, X: Rows, n: int = 3) -> list[list[int]]:
+        """For each topic, the rows of `X` that are most clearly about it. Empty ones never are.
+
+        Parameters
+        ----------
+        n : int
+            How many rows for each topic.
+
+        Returns
+        -------
+        list of lists of int
+            Row numbers, the most typical first.
+
+        Examples
+        --------
+        >>> sorted(sorted(rows) for rows in model.typical_documents(texts, 2))
+        [[0, 1], [2, 3]]
+        """
         corpus = self._corpus(X)
         parts = self._read(
             corpus, lambda found, block: found.mixes.T * (1 - _DOUBT / (lengths(block) + _DOUBT))
@@ -351,8 +495,23 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         n = min(settings.whole_number("n", n, 1), corpus.n_rows - len(corpus.empty))
         return _largest(np.hstack(parts), max(n, 1))[:, :n].tolist()
 
-    def coherence(self, X: Any, n: int = 10) -> np.ndarray:
-        """How much each topic's top `n` words share documents: their mean NPMI, from -1 (never) to 1."""
+    def coherence(self, X: Rows, n: int = 10) -> np.ndarray:
+        """How much each topic's top `n` words share documents: their mean NPMI, from -1 (never) to 1.
+
+        Parameters
+        ----------
+        n : int
+            How many of each topic's words to compare, from 2.
+
+        Returns
+        -------
+        ndarray of shape (n_components,)
+
+        Examples
+        --------
+        >>> model.coherence(texts, 2).round(2).tolist()
+        [1.0, 1.0]
+        """
         corpus, tops = self._corpus(X), _largest(self.topic_word_, settings.whole_number("n", n, 2))
         if tops.shape[1] < 2:
             raise InputError("Coherence needs a vocabulary of at least two words")
@@ -396,7 +555,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             )
         return Findings(f"{self._title}: {plural(self.n_components_, 'topic')}", facts, grids, self.notes_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags

@@ -1,25 +1,44 @@
 """The variational autoencoder, as a scikit-learn estimator."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import warnings
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import islice
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted, check_scalar, validate_data
 from tqdm.auto import tqdm
 
 from latentia.core.devices import resolve_device
+from latentia.core.documentation import documented
 from latentia.core.domains import Domain, above, check_all
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.storage import Saveable, stored
+from latentia.inputs.cells import Series
+
+_ARGUMENTS = """
+X : array or frame of shape (n_rows, n_columns)
+    Numbers, without blanks. A fitted model matches a frame's columns by name.
+"""
+
+_SETUP = """
+>>> import numpy as np
+>>> import latentia
+>>> X = np.random.default_rng(0).normal(np.linspace(0, 9, 100)[:, None] * [1, 2, 3])
+>>> model = latentia.VAE(1, hidden_layer_sizes=(), max_iter=20, tol=0, random_state=0).fit(X)
+"""
 
 if TYPE_CHECKING:  # These import torch, which waits until `resolve_device` has said how to install it.
+    from torch import Tensor
+
     from latentia.models.vae import Autoencoder
     from latentia.models.vae_training import Training
 
@@ -30,34 +49,72 @@ _ACTIVE_VARIANCE = 0.01  # A latent dimension is in use if its posterior mean va
 
 
 @stored
+@documented(_ARGUMENTS, setup=_SETUP)
 class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstimator):
     """A variational autoencoder: variational EM in which one network does every row's E-step.
 
+    It needs the `torch` extra. Gaussian columns are standardised inside, and results are in the data's
+    units.
+
     Parameters
     ----------
-    n_components : The number of latent dimensions. "auto" is one per column, up to 10.
-    likelihood : "bernoulli", "gaussian", or "auto", which is Bernoulli if every value is 0 or 1.
-    hidden_layer_sizes : The encoder's layers, which the decoder mirrors. () makes both linear.
-    covariance_type : The Gaussian noise: "diag" for a variance per column, "spherical" for one in all.
-    max_iter : The cap on epochs.
-    tol : The gain in the bound per row that counts as progress. 0 runs all of `max_iter`.
-    batch_size, learning_rate : Adam's. The learning rate falls at each plateau.
-    validation_fraction : The rows held out to decide when to stop. With 0 the training rows decide.
-    n_draws : The importance samples behind `score_samples`.
-    random_state, device, verbose : A seed; "cpu" or "cuda"; a progress bar.
+    n_components : int or "auto"
+        The number of latent dimensions. "auto" is one per column, up to 10.
+    likelihood : {"auto", "bernoulli", "gaussian"}
+        "auto" is Bernoulli if every value is 0 or 1.
+    hidden_layer_sizes : tuple of int
+        The encoder's layers, which the decoder mirrors. () makes both linear.
+    covariance_type : {"diag", "spherical"}
+        The Gaussian noise: a variance for each column, or one for all.
+    max_iter : int
+        The most epochs.
+    tol : float
+        The gain in the bound per row that counts as progress. 0 runs all of `max_iter`.
+    batch_size : int
+        The rows in one step of Adam.
+    learning_rate : float
+        Adam's at the start. It falls at each plateau.
+    validation_fraction : float
+        The share of rows held out to decide when to stop, up to 0.5. With 0 the training rows decide.
+    n_draws : int
+        The importance samples behind `score_samples`.
+    device : str
+        "cpu" or "cuda".
+    verbose : bool
+        Whether to show a progress bar.
 
     Attributes
     ----------
-    history_, reconstruction_history_, kl_history_ : The ELBO per training row in each epoch, and its terms.
-    validation_history_ : The ELBO per held-out row after each epoch.
-    best_iter_ : The epoch whose weights were kept, counted from 1.
-    log_likelihood_ : The importance-weighted total over all the rows given to `fit`.
-    noise_variance_ : (n_features,) in the data's units, or None for the Bernoulli likelihood.
-    active_components_ : (n_components,) whether each latent dimension carries information.
-    weights_ : The networks' NumPy arrays, by name.
+    history_, reconstruction_history_, kl_history_ : ndarrays of shape (n_iter_,)
+        The ELBO per training row in each epoch, and its two terms.
+    validation_history_ : ndarray of shape (n_iter_,) or None
+        The ELBO per held-out row after each epoch.
+    best_iter_ : int
+        The epoch whose weights were kept, counted from 1.
+    converged_, stop_reason_, n_iter_ : bool, str, int
+        How training ended.
+    log_likelihood_ : float
+        The importance-weighted total over all the rows given to `fit`.
+    n_components_, likelihood_ : int, str
+        What was chosen.
+    noise_variance_ : ndarray of shape (n_columns,) or None
+        In the data's units. None for the Bernoulli likelihood.
+    active_components_ : ndarray of bool, of shape (n_components,)
+        Whether each latent dimension carries information.
+    weights_ : dict of ndarrays
+        The networks' arrays, by name.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> pixels = np.random.default_rng(0).random((200, 16)) < 0.3
+    >>> model = latentia.VAE(2, max_iter=5, tol=0, random_state=0).fit(pixels)
+    >>> model.likelihood_, model.transform(pixels).shape
+    ('bernoulli', (200, 2))
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[dict[str, list[object]]] = {
         "n_components": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
         "likelihood": [StrOptions({"auto", "bernoulli", "gaussian"})],
         "hidden_layer_sizes": [tuple, list],
@@ -103,8 +160,18 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         self.device = device
         self.verbose = verbose
 
-    def fit(self, X: Any, y: None = None) -> Self:
-        """Train both networks on the rows of `X`."""
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Train both networks on the rows of `X`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.fit(X).history_.shape
+        (20,)
+        """
         self._validate_params()
         for width in self.hidden_layer_sizes:
             check_scalar(width, "Each of hidden_layer_sizes", Integral, min_val=1)
@@ -132,31 +199,102 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
             warnings.warn(message, FitWarning, stacklevel=2)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Each row's posterior mean in the latent space: (n_rows, n_components)."""
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Each row's code: its posterior mean in the latent space.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+
+        Examples
+        --------
+        >>> model.transform(X).shape
+        (100, 1)
+        """
         return self._encode(self._rows(X))
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """The expected row for each latent code: probabilities, or means in the data's units."""
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """The expected row for each latent code: probabilities, or means in the data's units.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_components)
+            The codes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+
+        Examples
+        --------
+        >>> model.inverse_transform([[-1.0], [1.0]]).shape
+        (2, 3)
+        """
         network, codes = self._network(), check_array(X)
         if codes.shape[1] != self.n_components_:
             raise InputError(f"Codes need {self.n_components_} columns, but these have {codes.shape[1]}")
         return _by_blocks(network, network.decode, codes) * self._scale + self._centre
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood by importance sampling: a lower bound that tightens with `n_draws`."""
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Each row's log-likelihood by importance sampling: a lower bound that tightens with `n_draws`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+
+        Examples
+        --------
+        >>> usual, strange = model.score_samples([[4, 8, 12], [40, 0, -40]])
+        >>> bool(usual > strange)
+        True
+        """
         return self._score(self._rows(X))
 
-    def score(self, X: Any, y: None = None) -> float:
-        """The mean of `score_samples`."""
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """The mean of `score_samples`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.score(X) > model.score(X + 50)
+        True
+        """
         return float(self.score_samples(X).mean())
 
-    def log_likelihood(self, X: Any) -> float:
-        """The sum of `score_samples`."""
+    def log_likelihood(self, X: ArrayLike) -> float:
+        """The sum of `score_samples`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> bool(np.isclose(model.log_likelihood(X), model.log_likelihood_))
+        True
+        """
         return float(self.score_samples(X).sum())
 
     def sample(self, n_samples: int = 1, random_state: int | np.random.Generator | None = None) -> np.ndarray:
-        """New rows from the model, noise included. The seed defaults to the model's `random_state`."""
+        """New rows from the model, noise included. The seed defaults to the model's `random_state`.
+
+        Parameters
+        ----------
+        n_samples : int
+            How many rows to draw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_columns)
+
+        Examples
+        --------
+        >>> model.sample(5).shape
+        (5, 3)
+        """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         random = np.random.default_rng(self.random_state if random_state is None else random_state)
@@ -166,7 +304,17 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         return random.normal(means, np.sqrt(self.noise_variance_))
 
     def summary(self) -> str:
-        """The model and its fit, in a few lines."""
+        """The model and its fit, in a few lines.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> print(model.summary().split(",")[0])
+        Variational autoencoder: 3 Gaussian columns
+        """
         check_is_fitted(self)
         kept = self.best_iter_ - 1
         lines = [
@@ -189,7 +337,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
-    def _training(self, rows: np.ndarray, noise_floor: np.ndarray, random: np.random.Generator) -> "Training":
+    def _training(self, rows: np.ndarray, noise_floor: np.ndarray, random: np.random.Generator) -> Training:
         import torch
 
         from latentia.models.vae import Autoencoder, initial_weights
@@ -215,7 +363,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
             random=random,
         )
 
-    def _train(self, training: "Training") -> None:
+    def _train(self, training: Training) -> None:
         epochs = []
         with tqdm(islice(training.epochs(), self.max_iter), unit=" epochs", disable=not self.verbose) as bar:
             for epoch in bar:
@@ -236,7 +384,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         """What takes a log density from standard units to the data's."""
         return -float(np.log(self._scale).sum())
 
-    def _network(self) -> "Autoencoder":
+    def _network(self) -> Autoencoder:
         check_is_fitted(self)
         device = resolve_device(self.device)
         from latentia.models.vae import Autoencoder
@@ -270,7 +418,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         bounds = _by_blocks(network, lambda block: network.importance_bound(block, draws), rows, self.n_draws)
         return bounds + self._log_jacobian
 
-    def _rows(self, X: Any) -> np.ndarray:
+    def _rows(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_") and nw.dependencies.is_into_dataframe(X):
             frame, names = nw.from_native(X, eager_only=True), list(self.feature_names_in_)
@@ -279,7 +427,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
             X = frame[names].to_native()
         return self._standardised(self._numbers(X, reset=False))
 
-    def _numbers(self, X: Any, reset: bool) -> np.ndarray:
+    def _numbers(self, X: ArrayLike, reset: bool) -> np.ndarray:
         if nw.dependencies.is_into_dataframe(X):
             for column in nw.from_native(X, eager_only=True).iter_columns():
                 if not _holds_numbers(column):
@@ -315,7 +463,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         return repr(self.feature_names_in_[index]) if hasattr(self, "feature_names_in_") else f"x{index}"
 
 
-def _holds_numbers(column: nw.Series[Any]) -> bool:
+def _holds_numbers(column: Series) -> bool:
     if column.dtype == nw.Object:
         return all(cell is None or isinstance(cell, Real | Decimal | np.bool_) for cell in column.to_list())
     return column.dtype.is_numeric() or column.dtype == nw.Boolean
@@ -347,7 +495,7 @@ def _units(
 
 
 def _by_blocks(
-    network: "Autoencoder", function: Callable[[Any], Any], rows: np.ndarray, n_draws: int = 1
+    network: Autoencoder, function: Callable[[Tensor], Tensor], rows: np.ndarray, n_draws: int = 1
 ) -> np.ndarray:
     blocks = network.blocks(rows, n_draws)
     return np.concatenate([function(network.tensor(block)).cpu().numpy() for block in blocks])

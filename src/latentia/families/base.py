@@ -7,16 +7,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from latentia.core.block import Block
+from latentia.core.block import Block, Values
 from latentia.core.domains import Domain, non_negative
 from latentia.core.errors import InputError
+from latentia.core.levels import Level
 from latentia.core.storage import stored
+from latentia.core.trees import ArrayTree
 from latentia.kernels.features import Feature
 
 EMPTY = 1e-200  # A component with less weight than this keeps its previous parameters.
 
 
-def state(default: Any = None) -> Any:
+def state(default: object = None) -> Any:
     """A field that latentia fills in, as opposed to an option of the user's."""
     return field(default=default, repr=False)
 
@@ -28,7 +30,7 @@ class Columns:
 
     index: np.ndarray
     names: tuple[str, ...]
-    levels: tuple[tuple[Any, ...] | None, ...]  # For a coded column, what 0, 1, 2... stand for.
+    levels: tuple[tuple[Level, ...] | None, ...]  # For a coded column, what 0, 1, 2... stand for.
     companion: int | None = None  # The column of exposures or trials.
 
     def only(self, keep: np.ndarray) -> "Columns":
@@ -42,17 +44,21 @@ class Columns:
         )
 
 
+#: From weights or weighted sums to a family's statistics.
+Collector = Callable[[np.ndarray], ArrayTree]
+
+
 class Linear(NamedTuple):
     """A log density that is `coefficients @ features(row)`, which the fused kernels evaluate."""
 
     features: Sequence[Feature]
     coefficients: np.ndarray  # (R, K, F)
-    statistics: Callable[[np.ndarray], Any]  # From the weighted sums of the features, (R, K, F).
+    statistics: Collector  # From the weighted sums of the features, (R, K, F).
 
 
 #: Any other log density. For a block it returns log densities (R, K, rows), and a function from
 #: weights of that shape to statistics, which can reuse what the density computed.
-General = Callable[[Block], tuple[np.ndarray, Callable[[np.ndarray], Any]]]
+General = Callable[[Block], tuple[np.ndarray, Collector]]
 
 
 class Trait(NamedTuple):
@@ -61,7 +67,7 @@ class Trait(NamedTuple):
     column: str
     means: np.ndarray
     deviations: np.ndarray
-    level: Any = None  # If set, `means` are the probabilities of this level, or of the column if "".
+    level: Level | None = None  # If set, `means` are the probabilities of this level, or of the column if "".
 
     @property
     def label(self) -> str:
@@ -70,7 +76,18 @@ class Trait(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Family(ABC):
-    """A family is made without data, and `bind` ties it to columns. Its arrays are (R, K, ...)."""
+    """The base of all families. For one of your own, extend `CustomFamily` or `NumericalFamily`.
+
+    A family is made without data, and a fit ties a copy of it to columns with `bind`. Its keyword-only
+    fields are filled in then, and are not options. The methods here serve the engine: their arrays are
+    (R, K, ...), for R runs of K components.
+
+    Examples
+    --------
+    >>> from latentia import families
+    >>> isinstance(families.Poisson(), families.Family), families.Poisson.name
+    (True, 'poisson')
+    """
 
     name: ClassVar[str]
     support: ClassVar[str] = "numbers"
@@ -97,7 +114,7 @@ class Family(ABC):
         typical = float(np.quantile(pool.columns([columns.companion]), 0.5, method="higher"))
         return replace(self, columns=columns, typical_companion=typical)
 
-    def with_prior(self, prior: Any, n_components: int) -> Self:
+    def with_prior(self, prior: object, n_components: int) -> Self:
         """A copy for MAP-EM. True asks for a weak default, scaled to the data."""
         if prior is not True:
             raise InputError(f"The {self.name} family takes no {type(prior).__name__} prior")
@@ -108,10 +125,10 @@ class Family(ABC):
         """Prepare for a pass over rows of which some have `missing` cells in these columns."""
 
     @abstractmethod
-    def maximize(self, statistics: Any, previous: Any) -> Any: ...
+    def maximize(self, statistics: Any, previous: Any) -> ArrayTree: ...
 
     @abstractmethod
-    def start(self, block: Block, weights: np.ndarray) -> Any:
+    def start(self, block: Block, weights: np.ndarray) -> ArrayTree:
         """Parameters for a soft partition (R, K, rows) of a block."""
 
     @abstractmethod
@@ -135,21 +152,21 @@ class Family(ABC):
             @ responsibilities
         )
 
-    def log_base(self, block: Block) -> Any:
+    def log_base(self, block: Block) -> np.ndarray | float:
         """The part of each row's log density that no parameter touches."""
         return 0.0
 
-    def log_prior(self, parameters: Any) -> Any:
+    def log_prior(self, parameters: Any) -> np.ndarray | float:
         return 0.0
 
-    def embed(self, block: Block) -> Any:
+    def embed(self, block: Block) -> Values:
         """Coordinates (D, rows) without units, in which to draw starting partitions."""
         return standardized(block.columns(self.columns.index))
 
-    def standardize(self, parameters: Any) -> Any:
+    def standardize(self, parameters: Any) -> ArrayTree:
         return parameters
 
-    def lifted(self, previous: Any, parameters: Any, rows: np.ndarray) -> Any:
+    def lifted(self, previous: Any, parameters: Any, rows: np.ndarray) -> ArrayTree:
         """The parameters after `boundary.lifted`, for components that hold `rows` (R, K, 1)."""
         return parameters
 
@@ -161,11 +178,11 @@ class Family(ABC):
         """A component on fewer distinct rows than the first is collapsed, and than the second, thin."""
         return 0.0, 0.0
 
-    def collapsed(self, parameters: Any) -> Any:
+    def collapsed(self, parameters: Any) -> np.ndarray | bool:
         """Which components (R, K) have shrunk to the floor of a column that is not coarsely rounded."""
         return False
 
-    def needles(self, parameters: Any, counts: np.ndarray) -> Any:
+    def needles(self, parameters: Any, counts: np.ndarray) -> np.ndarray | bool:
         """Which components (R, K) are far narrower than the typical one in some direction."""
         return False
 
@@ -210,7 +227,7 @@ class Family(ABC):
         """Whether every parameter is (R, K, ...) and the M-step accepts any non-negative sums."""
         return True
 
-    def _held(self, name: str, estimate: np.ndarray, previous: Any) -> np.ndarray:
+    def _held(self, name: str, estimate: np.ndarray, previous: ArrayTree) -> np.ndarray:
         """The estimate, unless the parameter is fixed or the estimate had no rows to rest on."""
         if previous is None:
             return estimate

@@ -1,11 +1,10 @@
 """Successes out of a number of trials. A yes/no column is one trial."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from latentia.core.block import Block
+from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
@@ -25,7 +24,25 @@ class Probabilities:
 @stored
 @dataclass(frozen=True, eq=False)
 class Binomial(LinearFamily):
-    """Independent counts of successes. `trials` is a number, or the name of a column."""
+    """Independent counts of successes.
+
+    The parameter is `probabilities`, of shape (n_components, n_columns). The prior is `Dirichlet([no,
+    yes])`.
+
+    Parameters
+    ----------
+    trials : int or str
+        The number of trials in every row, or the name of a column that holds each row's. It must be
+        given.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Binomial
+    >>> model = latentia.Mixture(1, Binomial(trials=10)).fit([[1], [2], [6]])
+    >>> model.probabilities_.round(2).tolist()
+    [[0.3]]
+    """
 
     name = "binomial"
     support = "whole numbers from 0 to the number of trials"
@@ -62,18 +79,18 @@ class Binomial(LinearFamily):
         successes, trials = halves(sums)
         return np.concatenate([successes, np.maximum(trials * self._fixed_trials - successes, 0)], axis=-1)
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> Probabilities:
+    def estimate(self, sums: np.ndarray, previous: Probabilities | None) -> Probabilities:
         successes, failures = halves(sums)
         chance = np.clip(successes / (successes + failures), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
         return Probabilities(self._held("probabilities", chance, previous))
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         if not isinstance(prior, Dirichlet):
             return super().imagined_sums(prior)
         failures, successes = prior.pseudo_counts((2,))
         return np.repeat([successes, (successes + failures) / self._fixed_trials], len(self.columns.index))
 
-    def log_base(self, block: Block) -> Any:
+    def log_base(self, block: Block) -> np.ndarray | float:
         if self.trials == 1:
             return 0.0
         successes, trials = block.columns(self.columns.index), self._trials(block)
@@ -88,7 +105,7 @@ class Binomial(LinearFamily):
         shape = (n_components, len(self.columns.index))
         return {"probabilities": Domain(shape, "lie between 0 and 1", lambda p: ((p >= 0) & (p <= 1)).all())}
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: Probabilities, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * len(self.columns.index)}
 
     def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
@@ -110,14 +127,14 @@ class Binomial(LinearFamily):
         ]
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: Probabilities, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         return rng.binomial(self._trials(block).astype(np.int64), parameters.probabilities[components].T)
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.rint(parameters.probabilities.T @ responsibilities * self._trials(block))
 
-    def embed(self, block: Block) -> Any:
+    def embed(self, block: Block) -> Values:
         return counting.root_embedding(block, self.columns)
 
     @property
@@ -131,7 +148,19 @@ class Binomial(LinearFamily):
 @stored
 @dataclass(frozen=True, eq=False)
 class Bernoulli(Binomial):
-    """Independent yes/no columns: 0 and 1, booleans, or any two words."""
+    """Independent yes/no columns: 0 and 1, booleans, or any two words.
+
+    The parameter is `probabilities`, of shape (n_components, n_columns). The prior is `Dirichlet([no,
+    yes])`.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Bernoulli
+    >>> model = latentia.Mixture(1, Bernoulli()).fit([[1], [0], [1], [1]])
+    >>> model.probabilities_.round(2).tolist()
+    [[0.75]]
+    """
 
     name = "bernoulli"
     support = "only 0 and 1 (for other levels use the categorical family)"

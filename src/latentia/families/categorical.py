@@ -2,15 +2,15 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from latentia.core.block import Block
+from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
 from latentia.core.storage import stored
 from latentia.families import boundary, counting
-from latentia.families.base import Columns, General, Linear, Trait, state
+from latentia.families.base import Collector, Columns, General, Linear, Trait, state
 from latentia.families.binomial import Probabilities
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
 from latentia.families.priors import Dirichlet
@@ -20,7 +20,19 @@ from latentia.kernels.features import Feature, equals, value
 @stored
 @dataclass(frozen=True, eq=False)
 class Categorical(LinearFamily):
-    """Independent columns of levels. `probabilities` lists the first column's levels, then the next's."""
+    """Independent columns of up to 1,000 unordered levels each.
+
+    The parameter is `probabilities`, of shape (n_components, n_levels). It lists the first column's
+    `levels_`, then the next's. The prior is `Dirichlet`.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Categorical
+    >>> model = latentia.Mixture(1, Categorical()).fit([["bus"], ["car"], ["car"], ["tram"]])
+    >>> model.probabilities_.round(2).tolist()
+    [[0.25, 0.5, 0.25]]
+    """
 
     name = "categorical"
     coded = True
@@ -35,11 +47,11 @@ class Categorical(LinearFamily):
     def coefficients(self, parameters: Probabilities) -> np.ndarray:
         return np.log(np.maximum(parameters.probabilities, 1e-300))
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> Probabilities:
+    def estimate(self, sums: np.ndarray, previous: Probabilities | None) -> Probabilities:
         raised = np.maximum(sums / self._totals(sums), PROBABILITY_FLOOR)
         return Probabilities(self._held("probabilities", raised / self._totals(raised), previous))
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         if not isinstance(prior, Dirichlet):
             return super().imagined_sums(prior)
         return prior.pseudo_counts(self.average_row.shape)
@@ -53,7 +65,7 @@ class Categorical(LinearFamily):
             )
         }
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: Probabilities, n_components: int) -> dict[str, int]:
         return {"probabilities": n_components * int((self._sizes - 1).sum())}
 
     def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
@@ -72,7 +84,7 @@ class Categorical(LinearFamily):
         ]
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: Probabilities, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         # Adding k to component k's cumulative probabilities lets one search serve all components.
         draws = []
@@ -82,10 +94,10 @@ class Categorical(LinearFamily):
             draws.append(np.minimum(found - components * table.shape[1], table.shape[1] - 1))
         return np.array(draws)
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.array([(table.T @ responsibilities).argmax(axis=0) for table in self._tables(parameters)])
 
-    def embed(self, block: Block) -> Any:
+    def embed(self, block: Block) -> Values:
         """An indicator for each level, in float32 as there may be many. A blank has the levels' shares."""
         points = np.empty((self._sizes.sum(), block.n_rows), np.float32)
         tables = np.split(points, self._sizes.cumsum()[:-1])
@@ -114,7 +126,16 @@ class Categorical(LinearFamily):
 class Multinomial(Categorical):
     """Each row's columns are counts over one set of levels, such as the words of a document.
 
-    With a missing cell, the row's other counts are multinomial among themselves.
+    With a missing cell, the row's other counts are multinomial among themselves. The parameter is
+    `probabilities`, of shape (n_components, n_columns). The prior is `Dirichlet`.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Multinomial
+    >>> model = latentia.Mixture(1, Multinomial()).fit([[3, 1, 0], [2, 2, 2]])
+    >>> model.probabilities_.round(2).tolist()
+    [[0.5, 0.3, 0.2]]
     """
 
     name = "multinomial"
@@ -139,7 +160,7 @@ class Multinomial(Categorical):
             return super().density(parameters, missing)
         chances = parameters.probabilities
 
-        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+        def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
             counts = block.columns(self.columns.index)
             gaps, counts = np.isnan(counts), np.nan_to_num(counts)
             total, seen_share = counts.sum(axis=0), np.maximum(chances @ ~gaps, 1e-300)
@@ -168,7 +189,7 @@ class Multinomial(Categorical):
         ]
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: Probabilities, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         counts, chances = block.columns(self.columns.index).T, parameters.probabilities[components]
         gaps = np.isnan(counts)
@@ -180,7 +201,7 @@ class Multinomial(Categorical):
             np.where(blank, self.typical_total, totals), hidden / hidden.sum(axis=1, keepdims=True)
         ).T
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         counts, chances = block.columns(self.columns.index), parameters.probabilities
         seen_share = chances @ ~np.isnan(counts)
         totals = np.where(
@@ -188,7 +209,7 @@ class Multinomial(Categorical):
         )
         return np.rint(chances.T @ (responsibilities * totals))
 
-    def embed(self, block: Block) -> Any:
+    def embed(self, block: Block) -> Values:
         totals = counting.sum_cells(counting.counts_of(block, self.columns))
         return counting.root_embedding(block, self.columns) * np.sqrt(
             self.typical_total / np.maximum(totals, 1)

@@ -1,11 +1,11 @@
 """What the families for counts share."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import gammaln
 
-from latentia.core.block import Block
+from latentia.core.block import Block, Values
 from latentia.families.base import Columns
 from latentia.kernels.features import Feature, observed, product, value
 
@@ -26,12 +26,12 @@ def log_factorial(counts: np.ndarray) -> np.ndarray:
     return gammaln(counts + 1.0)
 
 
-def counts_of(block: Block, columns: Columns) -> Any:
+def counts_of(block: Block, columns: Columns) -> Values:
     """The columns as they are stored, sparse or not, (C, rows)."""
     return block.values if len(columns.index) == block.values.shape[0] else block.values[columns.index]
 
 
-def sum_cells(counts: Any, function: Any = None) -> np.ndarray:
+def sum_cells(counts: Values, function: Callable[[np.ndarray], np.ndarray] | None = None) -> np.ndarray:
     """Each row's total of `function(cell)`, which must map 0 to 0. Missing cells add nothing."""
     if isinstance(counts, np.ndarray):
         return np.nansum(function(counts) if function else counts, axis=0, dtype=float)
@@ -53,7 +53,7 @@ def opportunities(columns: Columns) -> list[Feature]:
     return seen if columns.companion is None else [product(one, value(columns.companion)) for one in seen]
 
 
-def root_embedding(block: Block, columns: Columns) -> Any:
+def root_embedding(block: Block, columns: Columns) -> Values:
     """Square roots of the rates, which have about the same noise at every level."""
     counts, amount = counts_of(block, columns), amounts(block, columns)
     inverse = 1 / np.where(amount > 0, amount, np.inf) * amount.mean()

@@ -19,7 +19,7 @@ from latentia.kernels.features import Feature, logarithm, observed, value
 _LARGEST_SHAPE = 1e8  # Beyond this, rounding swamps the gap between log(mean) and mean(log).
 
 
-def solve_shape(gap: np.ndarray, largest: Any) -> np.ndarray:
+def solve_shape(gap: np.ndarray, largest: np.ndarray | float) -> np.ndarray:
     """The a with log a - digamma(a) = gap, at most `largest`."""
     gap = np.maximum(gap, 0.25 / _LARGEST_SHAPE)
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's guess, good to 1.5%.
@@ -40,7 +40,18 @@ class ShapesAndRates:
 @stored
 @dataclass(frozen=True, eq=False)
 class Exponential(LinearFamily):
-    """Independent waiting times."""
+    """Independent waiting times, from 0 up.
+
+    The parameter is `rates`, of shape (n_components, n_columns). The prior is `GammaPrior`.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Exponential
+    >>> model = latentia.Mixture(1, Exponential()).fit([[0.5], [1.5], [4.0]])
+    >>> model.rates_.round(2).tolist()
+    [[0.5]]
+    """
 
     name = "exponential"
     support = "numbers from 0 up"
@@ -68,13 +79,13 @@ class Exponential(LinearFamily):
     def coefficients(self, parameters: Any) -> np.ndarray:
         return np.concatenate([np.log(parameters.rates), -parameters.rates * self.unit], axis=-1)
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> Any:
+    def estimate(self, sums: np.ndarray, previous: Any) -> Rates | ShapesAndRates:
         count, total = halves(sums)
         return Rates(
             self._held("rates", 1 / np.maximum(total / count * self.unit, self._least_spread), previous)
         )
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         if not isinstance(prior, GammaPrior):
             return super().imagined_sums(prior)
         return np.concatenate([np.full(len(self.unit), prior.shape - 1), prior.rate / self.unit])
@@ -86,10 +97,10 @@ class Exponential(LinearFamily):
         super().check_state(n_columns)
         above(0, self.columns.index.shape).check(self.unit, f"The {self.name} family's unit")
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, int]:
         return {"rates": n_components * len(self.unit)}
 
-    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+    def traits(self, parameters: Rates | ShapesAndRates, n_components: int) -> list[Trait]:
         shapes, rates = self._shapes(parameters).T, parameters.rates.T
         return [
             Trait(*line)
@@ -97,7 +108,11 @@ class Exponential(LinearFamily):
         ]
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self,
+        parameters: Rates | ShapesAndRates,
+        block: Block,
+        components: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         return np.maximum(
             rng.gamma(self._shapes(parameters)[components], 1 / parameters.rates[components]).T, 1e-300
@@ -106,10 +121,10 @@ class Exponential(LinearFamily):
     def embed(self, block: Block) -> np.ndarray:
         return standardized(np.log(block.columns(self.columns.index) + self._least_spread[:, None]))
 
-    def standardize(self, parameters: Any) -> Any:
+    def standardize(self, parameters: Rates | ShapesAndRates) -> tuple[np.ndarray, np.ndarray]:
         return np.log(self._shapes(parameters)), np.log(parameters.rates)
 
-    def collapsed(self, parameters: Any) -> np.ndarray:
+    def collapsed(self, parameters: Rates | ShapesAndRates) -> np.ndarray:
         shapes = self._shapes(parameters)
         at_floor = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
         return ((at_floor & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
@@ -129,7 +144,18 @@ class Exponential(LinearFamily):
 @stored
 @dataclass(frozen=True, eq=False)
 class Gamma(Exponential):
-    """Independent positive measurements, skewed to the right."""
+    """Independent measurements above 0, skewed to the right.
+
+    The parameters are `shapes` and `rates`, of shape (n_components, n_columns). The only prior is "auto".
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Gamma
+    >>> model = latentia.Mixture(1, Gamma()).fit([[0.5], [1.5], [4.0]])
+    >>> (model.shapes_ / model.rates_).round(2).tolist()
+    [[2.0]]
+    """
 
     name = "gamma"
     support = "numbers above 0"
@@ -150,7 +176,7 @@ class Gamma(Exponential):
         count, total, logs = halves(sums, 3)
         return np.concatenate([count, total, np.maximum(total - logs - count, 0)], axis=-1)
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> ShapesAndRates:
+    def estimate(self, sums: np.ndarray, previous: ShapesAndRates | None) -> ShapesAndRates:
         count, total, spread = halves(sums, 3)
         mean = total / count
         mean_log = mean - 1 - spread / count
@@ -161,10 +187,10 @@ class Gamma(Exponential):
         shapes = self._held("shapes", shapes, previous)
         return ShapesAndRates(shapes, self._held("rates", shapes / (mean * self.unit), previous))
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         return LinearFamily.imagined_sums(self, prior)
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, int]:
         return dict.fromkeys(["shapes", "rates"], n_components * len(self.unit))
 
     def rows_needed(self) -> tuple[float, float]:
@@ -173,7 +199,7 @@ class Gamma(Exponential):
     def _shapes(self, parameters: ShapesAndRates) -> np.ndarray:
         return parameters.shapes
 
-    def _largest_shape(self, mean: np.ndarray, previous: Any) -> np.ndarray:
+    def _largest_shape(self, mean: np.ndarray, previous: ShapesAndRates | None) -> np.ndarray:
         """The shape at which the spread is half a step. It never forces a shape down, which could lower Q."""
         largest = np.clip((mean * self.unit / self._least_spread) ** 2, 1, _LARGEST_SHAPE)
         return largest if previous is None else np.maximum(largest, previous.shapes)

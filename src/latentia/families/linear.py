@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.core.block import Block
 from latentia.core.errors import InputError
-from latentia.core.trees import map_leaves
+from latentia.core.trees import ArrayTree, map_leaves
 from latentia.families.base import Columns, Family, Linear, state
 from latentia.kernels.features import Feature, Program
 from latentia.kernels.linear import weighted_sums
@@ -33,10 +33,10 @@ class LinearFamily(Family):
         """What multiplies each feature in the log density, (R, K, F)."""
 
     @abstractmethod
-    def estimate(self, sums: np.ndarray, previous: Any) -> Any:
+    def estimate(self, sums: np.ndarray, previous: Any) -> ArrayTree:
         """The parameters that maximize `coefficients @ sums`. `previous` is None at a start."""
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         """The sums (F,) that a prior of the user's is worth."""
         raise InputError(f"The {self.name} family takes no {type(prior).__name__} prior")
 
@@ -49,23 +49,23 @@ class LinearFamily(Family):
         weights = pool.row_weights / pool.row_weights.sum()
         return replace(bound, average_row=bound._sums(pool, weights[None, None])[0, 0])
 
-    def with_prior(self, prior: Any, n_components: int) -> Self:
+    def with_prior(self, prior: object, n_components: int) -> Self:
         return replace(self, prior_sums=self.average_row if prior is True else self.imagined_sums(prior))
 
-    def density(self, parameters: Any, missing: bool) -> Linear:
+    def density(self, parameters: ArrayTree, missing: bool) -> Linear:
         return Linear(self._features, self.coefficients(parameters), self.reduce)
 
-    def maximize(self, statistics: np.ndarray, previous: Any) -> Any:
+    def maximize(self, statistics: np.ndarray, previous: Any) -> ArrayTree:
         if self.prior_sums is not None:
             statistics = statistics + self.reduce(self.prior_sums)
         return self.estimate(statistics, previous)
 
-    def start(self, block: Block, weights: np.ndarray) -> Any:
+    def start(self, block: Block, weights: np.ndarray) -> ArrayTree:
         # An average row keeps the start off the boundary, which EM would take long to leave.
         row = self.average_row * min(1.0, block.row_weights.mean())
         return map_leaves(np.nan_to_num, self.maximize(self.reduce(self._sums(block, weights) + row), None))
 
-    def log_prior(self, parameters: Any) -> Any:
+    def log_prior(self, parameters: ArrayTree) -> np.ndarray | float:
         return (
             0.0 if self.prior_sums is None else (self.coefficients(parameters) @ self.prior_sums).sum(axis=-1)
         )

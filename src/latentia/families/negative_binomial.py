@@ -10,9 +10,9 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, above
 from latentia.core.storage import stored
 from latentia.families import counting
-from latentia.families.base import Family, General
+from latentia.families.base import Collector, Family, General
 from latentia.families.gamma import solve_shape
-from latentia.families.poisson import Poisson
+from latentia.families.poisson import HasRates, Poisson
 from latentia.kernels.counts import negative_binomial_density, negative_binomial_sums
 
 _LARGEST_SIZE = 1e4  # Beyond this the counts are as good as Poisson.
@@ -29,17 +29,34 @@ class RatesAndSizes:
 @stored
 @dataclass(frozen=True, eq=False)
 class NegativeBinomial(Poisson):
-    """Independent counts that vary more than Poisson's. `exposure` is as for `Poisson`."""
+    """Independent counts that vary more than Poisson's.
+
+    The parameters are `rates` and `sizes`, of shape (n_components, n_columns). The variance is mean +
+    mean^2 / size, and a size is at most 10,000. It takes no prior.
+
+    Parameters
+    ----------
+    exposure : str, optional
+        The name of a column, such as days observed. The rates are then per unit of it.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import NegativeBinomial
+    >>> model = latentia.Mixture(1, NegativeBinomial()).fit([[0], [0], [1], [4], [15]])
+    >>> model.rates_.round(1).tolist()
+    [[4.0]]
+    """
 
     name = "negative_binomial"
 
-    def with_prior(self, prior: Any, n_components: int) -> Self:
+    def with_prior(self, prior: object, n_components: int) -> Self:
         return Family.with_prior(self, prior, n_components)
 
     def density(self, parameters: RatesAndSizes, missing: bool) -> General:  # type: ignore[override]
         rates, sizes = (np.ascontiguousarray(a.reshape(-1, a.shape[-1]).T) for a in vars(parameters).values())
 
-        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+        def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
             counts, codes, levels = block.remember(self.columns, lambda: self._tabulate(block))
             exposure = counting.amounts(block, self.columns)
             shapes = [size[:, None] + level for size, level in zip(sizes, levels, strict=True)]
@@ -90,17 +107,17 @@ class NegativeBinomial(Poisson):
         sizes = above(0, (n_components, len(self.columns.index)))
         return super().domains(parameters, n_components) | {"sizes": sizes}
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: HasRates, n_components: int) -> dict[str, int]:
         return dict.fromkeys(["rates", "sizes"], n_components * len(self.columns.index))
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: RatesAndSizes, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         sizes = parameters.sizes[components].T
         rates = rng.gamma(sizes, parameters.rates[components].T / sizes)
         return rng.poisson(rates * counting.amounts(block, self.columns))
 
-    def _variances(self, parameters: Any) -> np.ndarray:
+    def _variances(self, parameters: RatesAndSizes) -> np.ndarray:
         return parameters.rates * (1 + parameters.rates * self._typical_exposure / parameters.sizes)
 
     def _tabulate(self, block: Block) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:

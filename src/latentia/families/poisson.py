@@ -1,17 +1,24 @@
 """Counts of events, optionally over an exposure that differs from row to row."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from latentia.core.block import Block
+from latentia.core.block import Block, Values
 from latentia.core.storage import stored
 from latentia.families import boundary, counting
 from latentia.families.base import Trait
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
 from latentia.families.priors import GammaPrior
 from latentia.kernels.features import Feature, value
+
+
+class HasRates(Protocol):
+    """The parameters of a family with rates, and perhaps more."""
+
+    @property
+    def rates(self) -> np.ndarray: ...
 
 
 @stored
@@ -23,7 +30,25 @@ class Rates:
 @stored
 @dataclass(frozen=True, eq=False)
 class Poisson(LinearFamily):
-    """Independent counts. With `exposure`, a column's name, the rates are per unit of that column."""
+    """Independent counts of events.
+
+    The parameter is `rates`, of shape (n_components, n_columns). The prior is `GammaPrior`.
+
+    Parameters
+    ----------
+    exposure : str, optional
+        The name of a column, such as days observed. The rates are then per unit of it.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Poisson
+    >>> import pyarrow as pa
+    >>> users = pa.table({"orders": [1, 4, 7], "days": [10, 20, 30]})
+    >>> model = latentia.Mixture(1, {"orders": Poisson(exposure="days")}).fit(users)
+    >>> model.rates_.round(2).tolist()
+    [[0.2]]
+    """
 
     name = "poisson"
     support = "whole numbers from 0 up, and 0 where the exposure is 0"
@@ -43,15 +68,15 @@ class Poisson(LinearFamily):
     def features(self) -> list[Feature]:
         return [value(column) for column in self.columns.index] + counting.opportunities(self.columns)
 
-    def coefficients(self, parameters: Any) -> np.ndarray:
+    def coefficients(self, parameters: HasRates) -> np.ndarray:
         rates = np.maximum(parameters.rates, 1e-300)
         return np.concatenate([np.log(rates), -rates], axis=-1)
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> Any:
+    def estimate(self, sums: np.ndarray, previous: Rates | None) -> Rates:
         events, exposure = halves(sums)
         return Rates(self._held("rates", np.maximum(events / exposure, self._lowest_rate), previous))
 
-    def imagined_sums(self, prior: Any) -> np.ndarray:
+    def imagined_sums(self, prior: object) -> np.ndarray:
         if not isinstance(prior, GammaPrior):
             return super().imagined_sums(prior)
         return np.repeat([prior.shape - 1, prior.rate], len(self.columns.index))
@@ -65,7 +90,7 @@ class Poisson(LinearFamily):
             )
         return base
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: HasRates, n_components: int) -> dict[str, int]:
         return {"rates": n_components * len(self.columns.index)}
 
     def lifted(self, previous: Rates, parameters: Rates, rows: np.ndarray) -> Rates:
@@ -76,7 +101,7 @@ class Poisson(LinearFamily):
             rates=parameters.rates + (boundary.lifted(before, after, rows) - after) / self._typical_exposure,
         )
 
-    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+    def traits(self, parameters: HasRates, n_components: int) -> list[Trait]:
         suffix = "" if self.exposure is None else f" per {self.exposure}"
         spreads = np.sqrt(self._variances(parameters) / self._typical_exposure)
         return [
@@ -89,10 +114,10 @@ class Poisson(LinearFamily):
     ) -> np.ndarray:
         return rng.poisson(parameters.rates[components].T * counting.amounts(block, self.columns))
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: HasRates, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.rint(parameters.rates.T @ responsibilities * counting.amounts(block, self.columns))
 
-    def embed(self, block: Block) -> Any:
+    def embed(self, block: Block) -> Values:
         return counting.root_embedding(block, self.columns)
 
     def _variances(self, parameters: Any) -> np.ndarray:

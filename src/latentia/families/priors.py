@@ -1,7 +1,8 @@
 """Conjugate priors for MAP-EM."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,23 @@ from latentia.core.storage import stored
 @stored
 @dataclass(frozen=True)
 class Dirichlet:
-    """For weights, transitions and discrete probabilities. For yes/no columns it is Beta(no, yes)."""
+    """A prior for weights, transitions and discrete probabilities.
+
+    For yes/no columns it is Beta(no, yes).
+
+    Parameters
+    ----------
+    concentration : float or array, default=2.0
+        One number, or one for each outcome, from 1 up. Each adds itself less 1 to its outcome's count.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Dirichlet
+    >>> model = latentia.Mixture(1, "bernoulli", prior={"bernoulli": Dirichlet(2)}).fit([[1], [1], [0]])
+    >>> model.probabilities_.round(2).tolist()
+    [[0.6]]
+    """
 
     concentration: ArrayLike = 2.0
 
@@ -28,7 +45,25 @@ class Dirichlet:
 @stored
 @dataclass(frozen=True)
 class GammaPrior:
-    """For Poisson and exponential rates."""
+    """A prior for Poisson and exponential rates.
+
+    It is worth `shape` - 1 events in an exposure, or a waiting time, of `rate`.
+
+    Parameters
+    ----------
+    shape : float, default=2.0
+        From 1 up.
+    rate : float, default=1.0
+        From 0 up.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import GammaPrior
+    >>> model = latentia.Mixture(1, "poisson", prior=GammaPrior(2, 1)).fit([[1], [2], [6]])
+    >>> model.rates_.round(2).tolist()
+    [[2.5]]
+    """
 
     shape: float = 2.0
     rate: float = 1.0
@@ -41,15 +76,39 @@ class GammaPrior:
 @stored
 @dataclass(frozen=True)
 class NormalInverseWishart:
-    """For Gaussian means and covariances. What is left as None is scaled to the data."""
+    """A prior for Gaussian means and covariances.
+
+    What is left as None is scaled to the data.
+
+    Parameters
+    ----------
+    mean : array of shape (n_columns,), optional
+        What the means are drawn towards. By default, the data's mean.
+    mean_precision : float, default=0.01
+        How many rows the prior mean is worth.
+    scale : float, or array of shape (n_columns,) or (n_columns, n_columns), optional
+        The inverse Wishart's scale matrix, its diagonal, or one number. By default, the data's variances
+        over n_components ** (2 / n_columns).
+    degrees_of_freedom : float, optional
+        Above 0. By default, n_columns + 2.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import NormalInverseWishart
+    >>> prior = NormalInverseWishart(mean=[0], mean_precision=3)
+    >>> model = latentia.Mixture(1, "gaussian", prior=prior).fit([[1.0], [2.0], [6.0]])
+    >>> model.means_.round(2).tolist()
+    [[1.5]]
+    """
 
     mean: ArrayLike | None = None
-    mean_precision: float = 0.01  # How many rows the prior mean is worth.
-    scale: ArrayLike | None = None  # A matrix, its diagonal, or one number.
+    mean_precision: float = 0.01
+    scale: ArrayLike | None = None
     degrees_of_freedom: float | None = None
 
 
-def fitted_to(values: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+def fitted_to(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:
     """A user's numbers as a finite array of the given shape."""
     array = as_numbers(values, what)
     if not np.isfinite(array).all():

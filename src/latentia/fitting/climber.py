@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from latentia.core.trees import concatenate, take
+from latentia.core.trees import ArrayTree, concatenate, take
 from latentia.engine.loop import Engine
 from latentia.engine.search import Effort, polish, polish_best, search
 from latentia.engine.state import Run, Stop
@@ -76,7 +75,7 @@ class Climber:
         starts = model.start(sample, leads[: _most_starts(model)], self.rng) if leads else None
         return self.searched(model, starts, effort or self._full_effort(model))
 
-    def searched(self, model: LatentModel, leads: Any, effort: Effort) -> Run:
+    def searched(self, model: LatentModel, leads: ArrayTree, effort: Effort) -> Run:
         sample, progress = self.sample(model), self.engine.progress
         progress.announce(f"K={model.n_components}: searching")
         race = replace(effort.race, bar=-np.inf) if sample.is_sample else effort.race
@@ -90,7 +89,7 @@ class Climber:
             return runs[0]
         return polish_best(self.engine, model, sample, runs)
 
-    def climb(self, model: LatentModel, starts: Any) -> Run:
+    def climb(self, model: LatentModel, starts: ArrayTree) -> Run:
         """The best of some runs over all the rows."""
         return self.engine.climb(model, self._placed_data, starts)[0]
 

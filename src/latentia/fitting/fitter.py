@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from latentia.engine.stopping import Race
 from latentia.fitting import crowded, limits, shrinkage
 from latentia.fitting.climber import Climber
 from latentia.fitting.given import place_components
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, LatentParameters
 
 _BRIEF = Effort(width=8, patience=1)
 
@@ -50,12 +49,14 @@ class Fitter(Climber):
             return self._shrunk(model, reason, effort)
         return self._repaired(Fit(model, self.best_run(model, leads, effort)), effort)
 
-    def resume(self, model: LatentModel, parameters: Any) -> Fit:
+    def resume(self, model: LatentModel, parameters: LatentParameters) -> Fit:
         """One run from these parameters."""
         model = replace(model, row_weight=self.survey.row_weight)
         return self._repaired(Fit(model, self.climb(model, parameters)), _BRIEF)
 
-    def warm(self, model: LatentModel, parameters: Any, shrunk_before: LatentModel | None) -> Fit:
+    def warm(
+        self, model: LatentModel, parameters: LatentParameters, shrunk_before: LatentModel | None
+    ) -> Fit:
         """`resume` from an earlier fit, under its shrinkage if it had any and these rows still need it."""
         model = replace(model, row_weight=self.survey.row_weight)
         reason = shrinkage.why_unsupported(model, self.survey)
@@ -109,13 +110,13 @@ class Fitter(Climber):
         note = "A component collapsed or lost all its rows, and was reseeded."
         return Fit(model, run, fit.notes + (note,) * (not was_searched))
 
-    def _pilot(self, model: LatentModel) -> tuple[LatentModel, Any]:
+    def _pilot(self, model: LatentModel) -> tuple[LatentModel, LatentParameters]:
         if crowded.is_crowded(model):
             raise InputError(limits.too_few_for_crowd(model, self.survey))
         pilot = shrinkage.pilot_for(model)
         return pilot, self.searched(pilot, None, Effort(width=8, patience=0)).parameters
 
-    def _pilot_start(self, model: LatentModel) -> Any:
+    def _pilot_start(self, model: LatentModel) -> LatentParameters:
         """From the partition of a model that cannot collapse."""
         sample = self.sample(model)
         pilot, guess = self._pilot(model)

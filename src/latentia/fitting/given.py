@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from latentia.core.domains import check_all, probabilities
 from latentia.core.statistics import square
 from latentia.families import Gaussian
 from latentia.fitting import crowded
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, LatentParameters
 from latentia.models.partitions import one_hot
 from latentia.sources.base import Dataset
 
@@ -36,7 +35,7 @@ def starting_title(name: str) -> str:
     return f"The starting {name}"
 
 
-def given_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> Any:
+def given_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> LatentParameters:
     """The given values, completed from the rows that they suggest for each component."""
     if crowded.is_crowded(model):
         return _crowded_start(model, sample, rng)
@@ -49,7 +48,7 @@ def given_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -
     return _around_given(model, model.start(sample, [parts + 1e-9 * even], rng))
 
 
-def _checked(model: LatentModel, start: Any) -> Any:
+def _checked(model: LatentModel, start: LatentParameters) -> LatentParameters:
     domains = model.domains(start) | {"weights": probabilities((model.n_components,))}
     values = {name: own[0] for name, own in model.named(start).items() if name in model.given}
     check_all(domains, values, starting_title)
@@ -70,7 +69,7 @@ def _nearest_rows(log_densities: np.ndarray, wanted: float) -> np.ndarray:
     return parts
 
 
-def _around_given(model: LatentModel, start: Any) -> Any:
+def _around_given(model: LatentModel, start: LatentParameters) -> LatentParameters:
     """`start` with the given values, and each covariance measured around the given mean.
 
     Around the rows' own mean, it would leave those very rows improbable and the component starved.
@@ -89,7 +88,7 @@ def _around_given(model: LatentModel, start: Any) -> Any:
     return model.impose(replace(start, emissions=tuple(emissions)), model.given)
 
 
-def _crowded_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> Any:
+def _crowded_start(model: LatentModel, sample: Dataset, rng: np.random.Generator) -> LatentParameters:
     neutral = _checked(model, model.impose(crowded.neutral_start(model, sample.block), model.given))
     if not place_components(model.given):
         return model.impose(crowded.k_means_start(model, sample.block, rng), model.given)

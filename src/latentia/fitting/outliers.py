@@ -7,7 +7,7 @@ tails have long gaps all the way down, so they set nothing aside.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -18,7 +18,7 @@ from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Ellipses
 from latentia.fitting import crowded
 from latentia.fitting.survey import Survey
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, LatentParameters
 from latentia.sources.base import Dataset
 
 _LARGEST_SHARE = 0.05
@@ -43,7 +43,7 @@ def is_at_risk(family: Family) -> TypeGuard[Gaussian]:
 class _LogScale(Gaussian):
     """Counts and waiting times, on a scale where their tails are as light as a Gaussian's."""
 
-    offset: Any = 1.0
+    offset: np.ndarray | float = 1.0
 
     def values(self, block: Block) -> np.ndarray:
         return np.log(super().values(block) + self.offset)
@@ -89,7 +89,9 @@ def far_rows(modelled: Family, survey: Survey) -> Selector | None:
     return None if limit is None else lambda block: distances(block) > limit
 
 
-def stray_rows(model: LatentModel, parameters: Any, counts: np.ndarray, sample: Dataset) -> Selector | None:
+def stray_rows(
+    model: LatentModel, parameters: LatentParameters, counts: np.ndarray, sample: Dataset
+) -> Selector | None:
     """Outliers between clusters, which only a fit shows: but for their own pull, far from all components."""
     if crowded.is_crowded(model):
         return None

@@ -91,7 +91,7 @@ def prepare(
     return Prepared(schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))
 
 
-def without_rows(blocks: Source, rows: np.ndarray) -> Source:
+def without_rows(blocks: Source[Block], rows: np.ndarray) -> Source[Block]:
     return blocks.map(lambda block: block.without(np.isin(block.row_numbers, rows)))
 
 
@@ -125,7 +125,7 @@ def _weighted_sequences(block: Block, bounds: np.ndarray) -> Block | None:
     )
 
 
-def _survey(layout: Layout, n_rows: int, n_components: int, blocks: Source) -> Survey:
+def _survey(layout: Layout, n_rows: int, n_components: int, blocks: Source[Block]) -> Survey:
     survey = Survey.of(blocks, n_rows, len(layout.schema.fields), n_components)
     for family, columns in layout.groups:
         if isinstance(family, Gaussian):

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from latentia.core.errors import InputError
-from latentia.families import Dirichlet, GammaPrior, NormalInverseWishart
+from latentia.families import Dirichlet, GammaPrior, NormalInverseWishart, PriorChoice
 from latentia.models.emissions import Emissions
 
 _CONJUGATE_TO = {
@@ -17,10 +18,10 @@ _CONJUGATE_TO = {
 
 @dataclass(frozen=True)
 class Priors:
-    by_part: dict[str, Any]  # True stands for the part's default.
+    by_part: dict[str, object]  # True stands for the part's default.
 
     @classmethod
-    def of(cls, prior: Any, emissions: Emissions, own_parts: tuple[str, ...]) -> "Priors":
+    def of(cls, prior: PriorChoice, emissions: Emissions, own_parts: tuple[str, ...]) -> "Priors":
         """`own_parts` are the model's parameters that take a Dirichlet prior."""
         kinds = dict(zip(own_parts, own_parts, strict=True))
         kinds |= {
@@ -36,7 +37,7 @@ class Priors:
                     f"A prior is given for {unknown.pop()!r}, but the model's parts are {', '.join(kinds)}"
                 )
             return cls({part: _is_default(own) or own for part, own in prior.items() if own is not None})
-        by_part: dict[str, Any] = {}
+        by_part: dict[str, object] = {}
         for own in prior if isinstance(prior, list | tuple) else [prior]:
             parts = [part for part, kind in kinds.items() if kind in _CONJUGATE_TO.get(type(own), ())]
             if not parts:
@@ -56,7 +57,7 @@ class Priors:
             )
         )
 
-    def pseudo_counts(self, part: str, shape: tuple[int, ...]) -> Any:
+    def pseudo_counts(self, part: str, shape: tuple[int, ...]) -> np.ndarray | float:
         if part not in self.by_part:
             return 0.0
         prior = Dirichlet() if self.by_part[part] is True else self.by_part[part]
@@ -65,5 +66,5 @@ class Priors:
         return prior.pseudo_counts(shape)
 
 
-def _is_default(prior: Any) -> bool:
+def _is_default(prior: object) -> bool:
     return prior is True or (isinstance(prior, str) and prior == "auto")

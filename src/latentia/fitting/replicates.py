@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -12,7 +11,7 @@ from latentia.core.block import Block
 from latentia.engine.loop import Engine
 from latentia.engine.state import Stop
 from latentia.fitting.survey import thinned
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, P, S
 from latentia.sources.base import Dataset
 
 _GAP = 0.3  # A replicate's own noise is worth half a unit of log-likelihood for each parameter.
@@ -21,12 +20,12 @@ _MATCHING_ROWS = 2000
 
 def replicates(
     engine: Engine,
-    model: LatentModel,
-    parameters: Any,
+    model: LatentModel[P, S],
+    parameters: P,
     data: Dataset,
     n_replicates: int,
     rng: np.random.Generator,
-) -> Iterator[Any]:
+) -> Iterator[P]:
     """Replicates that collapse are drawn again. If most do, there are fewer than asked for."""
     share = _MATCHING_ROWS / data.n_rows
     witnesses = [block for block in data.blocks.collect(lambda block: thinned(block, share)) if block.n_rows]

@@ -1,16 +1,17 @@
 """Covariances that the data cannot support by maximum likelihood, and the prior that holds them up."""
 
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from latentia.families import Family, Gaussian
 from latentia.families.gaussian.algebra import diagonal
+from latentia.families.gaussian.family import GaussianParameters
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.fitting.survey import Survey
 from latentia.models.emissions import Emissions
-from latentia.models.latent import LatentModel
+from latentia.models.latent import LatentModel, LatentParameters
 
 _FEWEST_PAIRS = 3
 
@@ -46,10 +47,10 @@ def pilot_for(model: LatentModel) -> LatentModel:
     return replace(model, emissions=Emissions(tuple(families)), given={}, fixed=frozenset())
 
 
-def shrunk(model: LatentModel, pilot_parameters: Any) -> LatentModel:
+def shrunk(model: LatentModel, pilot_parameters: LatentParameters) -> LatentModel:
     """The model with a prior that draws each covariance toward the pilot's, as hard as D + 2 rows would."""
 
-    def with_prior(family: Family, pilot: Any) -> Family:
+    def with_prior(family: Family, pilot: GaussianParameters) -> Family:
         if not _can_shrink(family):
             return family
         variances = np.maximum(diagonal(pilot.covariances)[0, 0], (family.resolution.step / 2) ** 2)

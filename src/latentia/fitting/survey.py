@@ -20,7 +20,7 @@ class Survey:
     largest_label: int
 
     @classmethod
-    def of(cls, blocks: Source, n_rows: int, n_columns: int, n_components: int) -> "Survey":
+    def of(cls, blocks: Source[Block], n_rows: int, n_columns: int, n_components: int) -> "Survey":
         size = max(min(2**21 // n_columns, 20_000), 4_000, 4 * min(n_columns, 2_000), 10 * n_components)
         share = 1.0 if n_rows <= 1.5 * size else size / n_rows
         looks = blocks.collect(lambda block: _look(block, share))

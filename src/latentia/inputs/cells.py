@@ -19,7 +19,7 @@ class Words:
     """A column of anything but numbers and dates."""
 
     codes: np.ndarray  # -1 where blank.
-    levels: list[Any]  # Each occurs in the column.
+    levels: list[Level]  # Each occurs in the column.
     declared: bool  # Whether its type says that these are levels, as a categorical type does.
     ordered: bool = False  # Whether its type gives the levels an order, which the codes then follow.
     is_text: bool = True  # Times of day and UUIDs are not, and spell no numbers or dates.

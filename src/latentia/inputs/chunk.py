@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from latentia.core.errors import InputError, listing
+from latentia.core.types import Rows
 from latentia.inputs.cells import Cells, Series, UnclearDates, Words
 
 MAX_COLUMNS = 20_000
@@ -26,7 +27,7 @@ class Chunk:
     _cells: dict[int, Cells] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, X: Any, first_row: int = 0) -> "Chunk":
+    def of(cls, X: Rows, first_row: int = 0) -> "Chunk":
         data: Any = X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else _tabular(X)
         if not data.shape[1]:
             raise InputError(
@@ -128,7 +129,7 @@ class Chunk:
     def at(self, place: int, row: int) -> str:
         return f"Column {self.title(place)!r}, row {self.first_row + row}"
 
-    def with_rows(self, weights: Any, labels: Any) -> "Chunk":
+    def with_rows(self, weights: np.ndarray | str | None, labels: np.ndarray | str | None) -> "Chunk":
         """Attach weights and labels: each an array for the whole input, or a column's name."""
         if weights is not None:
             weights = np.ascontiguousarray(self._per_row(weights, "for sample_weight"), dtype=float)
@@ -146,7 +147,7 @@ class Chunk:
             labels = known.astype(np.int64)
         return self if weights is None and labels is None else replace(self, weights=weights, labels=labels)
 
-    def _per_row(self, given: Any, purpose: str) -> np.ndarray:
+    def _per_row(self, given: np.ndarray | str, purpose: str) -> np.ndarray:
         if isinstance(given, str):
             return self.numbers(self.place(given, purpose))
         return np.array(given[self.first_row : self.first_row + self.n_rows])

@@ -1,11 +1,12 @@
 """Put values into a table's blank cells, keeping its type, its columns' types and every other cell."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from latentia.core.levels import Level
+from latentia.core.types import OwnRows
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
 
@@ -18,7 +19,7 @@ def is_blank(chunk: Chunk, place: int) -> np.ndarray:
     return cells.codes < 0 if isinstance(cells, Words) else np.isnan(cells)
 
 
-def constant_fills(chunk: Chunk, constants: Mapping[str, Any]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def constant_fills(chunk: Chunk, constants: Mapping[str, Level]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """For the columns that the model left out because they had one value."""
     places = {
         place: constants[chunk.title(place)]
@@ -29,7 +30,7 @@ def constant_fills(chunk: Chunk, constants: Mapping[str, Any]) -> dict[int, tupl
     return {place: (rows[place], np.full(len(rows[place]), value, object)) for place, value in places.items()}
 
 
-def completed(chunk: Chunk, fills: Fills) -> Any:
+def completed(chunk: Chunk, fills: Fills) -> OwnRows:
     if not chunk.is_frame:
         table = chunk.data.toarray() if sparse.issparse(chunk.data) else np.array(chunk.data)
         for place, (rows, values) in fills.items():

@@ -1,6 +1,6 @@
 """Documents as blocks of word counts, from any input that the other models read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -14,7 +14,7 @@ from latentia.core.errors import InputError
 from latentia.core.statistics import merge
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
-from latentia.sources.base import Maker, MemorySource, Source
+from latentia.sources.base import MemorySource, Source
 
 _LEAST_ENTRIES = 2**14
 _ENTRIES_PER_WORD = 12  # Each block's statistics are a topics x words array, which must be worth merging.
@@ -23,7 +23,7 @@ _LARGEST_COUNT = 1e15
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    blocks: Source  # Each holds a words x documents CSC array.
+    blocks: Source[Block]  # Each holds a words x documents CSC array.
     n_rows: int
     n_words: int
     n_entries: int  # Nonzero counts.
@@ -40,7 +40,7 @@ class Corpus:
         return cls(blocks, source.n_rows, n_words, n_entries, total, np.concatenate(empty))
 
     @classmethod
-    def of_counts(cls, counts: Any, weights: np.ndarray | None, n_jobs: int | None) -> "Corpus":
+    def of_counts(cls, counts: sparse.csc_array, weights: np.ndarray | None, n_jobs: int | None) -> "Corpus":
         return cls.of(open_input(counts, n_jobs).with_rows(weights, None))
 
     @cached_property
@@ -80,7 +80,7 @@ def _census(block: Block) -> tuple[int, float, list[np.ndarray]]:
     )
 
 
-def _cut(chunk: Chunk, columns: Sequence[Hashable] | None) -> list[Maker]:
+def _cut(chunk: Chunk, columns: Sequence[Hashable] | None) -> list[Callable[[], Block]]:
     places: Sequence[int] = range(len(chunk.names))
     data = chunk.data
     if chunk.is_frame:

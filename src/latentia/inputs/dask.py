@@ -8,6 +8,7 @@ import dask.array
 import numpy as np
 
 from latentia.core.errors import InputError
+from latentia.core.types import Rows
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input
 from latentia.sources.dask import DaskSource
@@ -32,7 +33,7 @@ def open_dask(X: Any) -> Input:
 
     def deliver(
         source: Input, compute: Callable[[Input], np.ndarray], shape: tuple[int, ...], dtype: type
-    ) -> Any:
+    ) -> dask.array.Array:
         assert isinstance(source.chunks, DaskSource)
         results = source.chunks.each(lambda chunks: compute(Input.of(chunks[0], 1)))
         pairs = zip(results, filter(None, sizes), strict=True)
@@ -43,5 +44,5 @@ def open_dask(X: Any) -> Input:
     return Input(DaskSource(partitions), starts[-1], Chunk.of(head), deliver=deliver)
 
 
-def _chunks(piece: Any, first_row: int) -> list[Chunk]:
+def _chunks(piece: Rows, first_row: int) -> list[Chunk]:
     return [Chunk.of(piece, first_row)]

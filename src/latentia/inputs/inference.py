@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from latentia.core.levels import in_order
+from latentia.core.levels import Level, in_order
 from latentia.inputs.cells import UnclearDates, UnusableColumn, Words
 from latentia.inputs.chunk import Chunk
 
@@ -25,7 +24,7 @@ class Profile:
 
     kind: str  # "numbers", "words", "categories", or what no family takes, such as "dates"
     n_filled: int
-    counts: Counter[Any] | None  # None past MAX_LEVELS.
+    counts: Counter[Level] | None  # None past MAX_LEVELS.
     whole: bool = False
     low: float = np.inf
     high: float = -np.inf
@@ -89,7 +88,7 @@ class Profile:
         )
 
     @property
-    def levels(self) -> tuple[Any, ...]:
+    def levels(self) -> tuple[Level, ...]:
         return in_order(self.counts or ())
 
     @property
@@ -142,7 +141,7 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
     return "gaussian", "measurements in whole numbers"
 
 
-def plain(level: Any) -> Any:
+def plain(level: Level) -> Level:
     """3.0 and 3 are one level."""
     return int(level) if isinstance(level, float) and level.is_integer() else level
 
@@ -162,7 +161,7 @@ def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:
     return bool(n > 20 and consecutive and n_levels >= min(n, MAX_LEVELS))
 
 
-def _counter(levels: list[Any], tally: np.ndarray) -> Counter[Any] | None:
+def _counter(levels: list[Level], tally: np.ndarray) -> Counter[Level] | None:
     if np.count_nonzero(tally) > MAX_LEVELS:
         return None
     return Counter({level: count for level, count in zip(levels, tally.tolist(), strict=True) if count})

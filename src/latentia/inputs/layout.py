@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from latentia.core.errors import FitWarning, InputError
+from latentia.core.levels import Level
 from latentia.core.statistics import merge
-from latentia.families import REGISTRY, Bernoulli, Family, Gaussian
+from latentia.families import REGISTRY, Bernoulli, Family, FamilyChoice, Gaussian
 from latentia.families.base import Columns
 from latentia.inputs.cells import UnusableColumn
 from latentia.inputs.chunk import Chunk
@@ -27,7 +27,7 @@ class Layout:
     groups: list[tuple[Family, Columns]]  # Families not yet bound to data.
 
 
-def lay_out(source: Input, family: Any) -> Layout:
+def lay_out(source: Input, family: FamilyChoice) -> Layout:
     head = source.head
     chosen = _requested(head, family)
     companions = {
@@ -100,7 +100,7 @@ def lay_out(source: Input, family: Any) -> Layout:
     return Layout(schema, _grouped(list(used.values()), columns, places))
 
 
-def as_family(family: Any) -> Family | None:
+def as_family(family: object) -> Family | None:
     """None stands for "auto"."""
     if isinstance(family, Family):
         return family
@@ -116,7 +116,7 @@ def as_family(family: Any) -> Family | None:
 _DEFAULTS = {name: family() for name, family in REGISTRY.items()}
 
 
-def _requested(head: Chunk, family: Any) -> dict[int, Family | None]:
+def _requested(head: Chunk, family: FamilyChoice) -> dict[int, Family | None]:
     if not isinstance(family, Mapping):
         return dict.fromkeys(range(len(head.names)), as_family(family))
     chosen: dict[int, Family | None] = dict.fromkeys(range(len(head.names)))
@@ -157,7 +157,7 @@ def _profiles(source: Input, chosen: dict[int, Family | None]) -> dict[int, Prof
 
 def _levels(
     head: Chunk, place: int, family: Family, profile: Profile | None, inferred: bool
-) -> tuple[Any, ...] | None:
+) -> tuple[Level, ...] | None:
     if profile is None or not (family.coded or isinstance(family, Bernoulli)):
         return None
     if not profile.is_usable:
@@ -185,7 +185,7 @@ def _levels(
 
 
 def _grouped(
-    families: list[Family], columns: list[Field], companions: dict[Any, int]
+    families: list[Family], columns: list[Field], companions: dict[Hashable, int]
 ) -> list[tuple[Family, Columns]]:
     """Columns with equal built-in families share one. A user's is shared where it is one object."""
     keys = {id(family): family for family in families}

@@ -6,27 +6,33 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from latentia.core.block import bounds_between
 from latentia.core.errors import InputError
+from latentia.core.types import OwnRows, PerRow
 from latentia.inputs.chunk import Chunk
 from latentia.sources.base import MemorySource, Source, StreamSource
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _CHUNK_CELLS = 2**20
 
 
 @dataclass(frozen=True)
 class Input:
-    chunks: Source
+    chunks: Source[Chunk]
     n_rows: int
     head: Chunk  # Has the columns, and perhaps no rows.
     reserved: tuple[Hashable, ...] = ()  # Columns of weights, labels, ids or times, which are not modelled.
     is_weighted: bool = False
     # Gives per-row results in the input's own kind of array, where that is not NumPy's.
-    deliver: Callable[["Input", Callable[["Input"], np.ndarray], tuple[int, ...], type], Any] | None = None
+    deliver: Callable[["Input", Callable[["Input"], np.ndarray], tuple[int, ...], type], OwnRows] | None = (
+        None
+    )
     device: str | None = None  # Of a CUDA tensor.
 
     @classmethod
@@ -43,7 +49,7 @@ class Input:
             return replace(self, chunks=MemorySource([head], self.chunks.n_jobs), head=head)
         return replace(self, chunks=self.chunks.map(function))
 
-    def with_rows(self, weights: Any, labels: Any) -> "Input":
+    def with_rows(self, weights: PerRow, labels: PerRow) -> "Input":
         if weights is None and labels is None:
             return self
         weights, labels = self._per_row(weights, "sample_weight"), self._per_row(labels, "labels")
@@ -51,7 +57,7 @@ class Input:
         attached = self.map(lambda chunk: chunk.with_rows(weights, labels))
         return replace(attached, reserved=reserved, is_weighted=weights is not None)
 
-    def _per_row(self, given: Any, name: str) -> Any:
+    def _per_row(self, given: PerRow, name: str) -> np.ndarray | str | None:
         if given is None or isinstance(given, str):
             return given
         given = np.asanyarray(given)
@@ -89,14 +95,14 @@ def open_input(X: Any, n_jobs: int | None, bounds: np.ndarray | None = None) -> 
     return opened
 
 
-def input_files(X: Any) -> list[Path]:
+def input_files(X: object) -> list[Path]:
     """The files and folders that an input reads."""
     if isinstance(X, np.memmap) and X.filename:
         return [Path(X.filename)]
     return _as_paths(X) if _are_paths(X) else []
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """An array, frame or series of Dask's own. Other libraries' objects have a graph too."""
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "_meta") and hasattr(X, "to_delayed")
 
@@ -108,17 +114,17 @@ def _array_of_xarray(X: Any) -> Any:
     return X.data if is_dask(X.data) else X.to_numpy()
 
 
-def _are_paths(X: Any) -> bool:
+def _are_paths(X: object) -> bool:
     return isinstance(X[0] if isinstance(X, list | tuple) and X else X, str | os.PathLike)
 
 
-def _open_tensor(X: Any, n_jobs: int | None, bounds: np.ndarray | None) -> Input:
+def _open_tensor(X: "Tensor", n_jobs: int | None, bounds: np.ndarray | None) -> Input:
     import torch
 
-    def to_host(part: Any) -> np.ndarray:
+    def to_host(part: "Tensor") -> np.ndarray:
         return (part.float() if part.dtype == torch.bfloat16 else part).numpy(force=True)
 
-    def deliver(source: Input, compute: Callable[[Input], np.ndarray], *_: Any) -> Any:
+    def deliver(source: Input, compute: Callable[[Input], np.ndarray], *_: object) -> "Tensor":
         return torch.from_numpy(compute(replace(source, deliver=None))).to(X.device)
 
     if X.is_cuda and X.ndim == 2:

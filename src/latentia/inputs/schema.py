@@ -13,8 +13,9 @@ from scipy import sparse
 
 from latentia.core.block import Block, bounds_between, cut_points
 from latentia.core.errors import FitWarning, InputError, listing
-from latentia.core.levels import folded
+from latentia.core.levels import Level, folded
 from latentia.core.storage import stored
+from latentia.core.types import OwnRows
 from latentia.families.base import Columns, Family
 from latentia.inputs.chunk import Chunk, Words
 from latentia.inputs.inference import plain
@@ -30,7 +31,7 @@ class Field:
     place: int  # Among the input's columns.
     family: str | None  # None for a column of exposures or trials.
     reason: str
-    levels: tuple[Any, ...] | None = None
+    levels: tuple[Level, ...] | None = None
 
 
 @stored
@@ -40,7 +41,7 @@ class Schema:
     backend: str | None  # The frame library, or None for an array.
     fields: tuple[Field, ...]  # One for each of a block's columns.
     left_out: dict[str, str]  # Why, by column.
-    constants: dict[str, Any]  # The one value of those left out for being constant.
+    constants: dict[str, Level]  # The one value of those left out for being constant.
 
     def cut(
         self, chunk: Chunk, groups: Sequence[tuple[Family, Columns]], n_components: int
@@ -78,7 +79,7 @@ class Schema:
             )
         return self._places
 
-    def decode(self, values: np.ndarray) -> Any:
+    def decode(self, values: np.ndarray) -> OwnRows:
         """A table like the fitted one, from a block's values (columns, rows)."""
         by_place = sorted(zip(self.fields, values, strict=True), key=lambda pair: pair[0].place)
         columns = {field.name: decoded(field, column) for field, column in by_place}
@@ -225,5 +226,5 @@ def _summed(values: sparse.sparray) -> sparse.sparray:
     return values
 
 
-def spelling(level: Any) -> str:
+def spelling(level: Level) -> str:
     return folded(str(plain(level)))

@@ -1,12 +1,13 @@
 """How rows form sequences: by `lengths`, or by id and time columns in any row order."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from latentia.core.errors import InputError
+from latentia.core.types import PerRow, Rows
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
@@ -14,12 +15,12 @@ from latentia.inputs.times import may_be_dates, month_numbers
 
 
 def open_sequences(
-    X: Any,
-    lengths: Any,
+    X: Rows,
+    lengths: PerRow,
     id_column: Hashable | None,
     time_column: Hashable | None,
-    weights: Any,
-    labels: Any,
+    weights: PerRow,
+    labels: PerRow,
     n_jobs: int | None,
 ) -> Input:
     """`weights` are one for each sequence, in order of first appearance, or one for each row."""
@@ -48,7 +49,7 @@ def open_sequences(
     return source.with_rows(weights, labels).map(_one_weight_each)
 
 
-def _bounds_of(lengths: Any) -> np.ndarray:
+def _bounds_of(lengths: ArrayLike) -> np.ndarray:
     lengths = np.asarray(lengths)
     if (
         lengths.ndim != 1
@@ -114,11 +115,11 @@ def _arranged_in_parts(source: Input, id_column: Hashable | None, time_column: H
             lambda chunk: replace(chunk, bounds=np.minimum(np.asarray(chunk.bounds), chunk.n_rows))
         )
 
-    def ids(chunk: Chunk) -> list[Any]:
+    def ids(chunk: Chunk) -> Sequence[Hashable]:
         cells = chunk.cells(chunk.place(id_column, "for the id"))
         return cells.levels if isinstance(cells, Words) else np.unique(cells).tolist()
 
-    seen: set[Any] = set()
+    seen: set[Hashable] = set()
     for found in source.chunks.collect(ids):
         if split := seen.intersection(found):
             raise InputError(

@@ -4,19 +4,22 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+from latentia.core.documentation import documented
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
+from latentia.core.types import Rows
 
 Tokenizer = Callable[[str], Iterable[str]]
+StopWords = Collection[str] | Literal["auto"] | None
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
 _RUNS = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}][^\W_{_HAN}]+)")
@@ -40,8 +43,33 @@ _CHINESE = """
 STOP_WORDS = ENGLISH_STOP_WORDS | frozenset(_ENGLISH.split()) | frozenset(_CHINESE.split())
 
 
+@documented()
 def read_texts(folder: FilePath, encoding: str | None = None) -> tuple[list[str], list[str]]:
-    """The sorted relative names and the texts of the files in and below `folder`, except hidden ones."""
+    """Read the files in and below a folder, except hidden ones.
+
+    Parameters
+    ----------
+    folder : path
+        Each file in it is one document.
+    encoding : str
+        That of all the files. By default each is recognised or, with a `FitWarning`, guessed.
+
+    Returns
+    -------
+    names : list of str
+        The files' paths from the folder, sorted.
+    texts : list of str
+        Their contents, for `LDA` or `PLSA`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from latentia.inputs.text import read_texts
+    >>> Path("news").mkdir()
+    >>> _ = Path("news/monday.txt").write_text("Rates rose.")
+    >>> read_texts("news")
+    (['monday.txt'], ['Rates rose.'])
+    """
     from latentia.tables import decode
 
     root = Path(folder)
@@ -70,7 +98,7 @@ def tokenize(text: str) -> Iterator[str]:
             yield from rjieba.cut(chinese)
 
 
-def as_texts(X: Any) -> list[str] | None:
+def as_texts(X: Rows) -> list[str] | None:
     """The texts, with "" for blanks, if `X` is one column of strings other than Parquet files' names."""
     if isinstance(X, str) and not os.path.exists(X):
         raise InputError(f"There is no file {X[:80]!r}. If that is one document, put it in a list")
@@ -96,7 +124,11 @@ def as_texts(X: Any) -> list[str] | None:
 
 
 def learn_words(
-    texts: Sequence[str], tokenizer: Tokenizer, stop_words: Any, min_df: Any, **limits: Any
+    texts: Sequence[str],
+    tokenizer: Tokenizer,
+    stop_words: StopWords,
+    min_df: float | Literal["auto"],
+    **limits: float | None,
 ) -> tuple[sparse.csr_array, list[str]]:
     """The counts and their vocabulary. `min_df` and the other `limits` are `CountVectorizer`'s."""
     if isinstance(stop_words, str) and stop_words != "auto":

@@ -1,27 +1,32 @@
 """SciPy's BLAS and LAPACK, called from kernels in place, without Numba's copies and exceptions."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import get_cython_function_address, intrinsic
 
 from latentia.kernels.jit import helper
+from latentia.kernels.vectors import Generate
 
 _PLAIN, _TRANSPOSED, _UPPER = (ord(letter) for letter in "NTU")
 
 
-def _routine(name: str, library: str) -> Any:
+def _routine(name: str, library: str) -> Callable[[tuple[np.ndarray | float, ...]], None]:
     """A Fortran routine that takes a tuple of arrays, floats, and integers (sizes and letters)."""
     # Linking by name, not by address, keeps the kernels cacheable.
     symbol = f"latentia_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     @intrinsic
-    def call(_: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def call(_: Context, arguments: types.BaseTuple) -> tuple[Signature, Generate]:
+        def generate(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+        ) -> None:
             pointers = []
             for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[0]), strict=True):
                 if isinstance(kind, types.Array):

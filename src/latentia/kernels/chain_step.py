@@ -3,19 +3,27 @@
 With a handful of states, the loops that Numba would vectorise cost more to enter than to run.
 """
 
-from typing import Any
-
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from latentia.kernels.jit import helper
-from latentia.kernels.vectors import Vectors, vectorized
+from latentia.kernels.vectors import Matrix, Vectors, vectorized
 
 LANES = 4  # Rows of states are padded to a multiple of this.
 FLOOR = 1e-125
 
 
-def _panel(v: Vectors, matrix: Any, emitted: Any, out: Any, source: Any, to: Any, j: Any, scale: Any) -> Any:
+def _panel(
+    v: Vectors,
+    matrix: Matrix,
+    emitted: Matrix,
+    out: Matrix,
+    source: ir.Value,
+    to: ir.Value,
+    j: ir.Value,
+    scale: ir.Value,
+) -> ir.Value:
     """From column j: out[to] = max((out[source] @ matrix) * emitted[to] * scale, FLOOR). Gives the sum."""
     builder, floor = v.builder, v.kind([FLOOR] * v.width)
     n_states = builder.extract_value(matrix.shape, 0)

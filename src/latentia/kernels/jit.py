@@ -23,7 +23,7 @@ _FAST_MATH = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., object]) -> Callable[..., Any]:
     """Compile a function that Python calls: serial, without the GIL, cached on disk."""
     # Numba's cache looks at the function's own file alone. With its helpers' checksum in the
     # name, an edit to one of them compiles the function again.
@@ -34,7 +34,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+def helper(function: Callable[..., object]) -> Callable[..., Any]:
     """Compile a function that only kernels call. Without a Python wrapper it compiles sooner."""
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
 

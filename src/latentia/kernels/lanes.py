@@ -5,7 +5,8 @@ than to run.
 """
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Protocol, Self
 
 import numpy as np
 from llvmlite import ir
@@ -19,6 +20,18 @@ WIDTH = 8
 _INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
 
+class Lanes(Protocol):
+    """What a kernel can do with the value that Numba types as `_LanesType`."""
+
+    def __add__(self, other: Self) -> Self: ...
+
+    def __sub__(self, other: Self) -> Self: ...
+
+    def __mul__(self, other: Self) -> Self: ...
+
+    def __truediv__(self, other: Self) -> Self: ...
+
+
 class _LanesType(types.Type):
     pass
 
@@ -29,7 +42,7 @@ register_model(_LanesType)(
 )
 
 
-def _define(operation: Any, instruction: str) -> None:
+def _define(operation: Callable[[Lanes, Lanes], Lanes], instruction: str) -> None:
     type_callable(operation)(lambda _: lambda first, second: _LANES if first == second == _LANES else None)
     lower_builtin(operation, _LANES, _LANES)(
         lambda _, builder, signature, values: getattr(builder, instruction)(*values, flags=("contract",))
@@ -44,24 +57,24 @@ _spread, _total = vectorized(WIDTH, Vectors.spread, _LANES), vectorized(WIDTH, V
 
 
 @helper
-def load(matrix: np.ndarray, row: int, column: int) -> Any:
+def load(matrix: np.ndarray, row: int, column: int) -> Lanes:
     """matrix[row, column : column + WIDTH], of doubles or singles."""
     return _load((matrix, np.intp(row), np.intp(column)))
 
 
 @helper
-def store(matrix: np.ndarray, row: int, column: int, lanes: Any) -> None:
+def store(matrix: np.ndarray, row: int, column: int, lanes: Lanes) -> None:
     _store((lanes, matrix, np.intp(row), np.intp(column)))
 
 
 @helper
-def spread(number: float) -> Any:
+def spread(number: float) -> Lanes:
     """The same number in every lane."""
     return _spread((np.float64(number),))
 
 
 @helper
-def add_up(lanes: Any) -> float:
+def add_up(lanes: Lanes) -> float:
     return _total((lanes,))
 
 

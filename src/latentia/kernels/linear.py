@@ -1,17 +1,16 @@
 """The two halves of the fused pass on their own, for models that put more than a softmax between them."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
+from latentia.core.block import Values
 from latentia.kernels.features import Program
 from latentia.kernels.jit import kernel
 from latentia.kernels.products import add_inner_products, multiply
 from latentia.kernels.tiles import SPARE, copy, expand, new_tile, tile_width
 
 
-def log_densities(values: Any, program: Program, coefficients: np.ndarray) -> np.ndarray:
+def log_densities(values: Values, program: Program, coefficients: np.ndarray) -> np.ndarray:
     """coefficients (M, F) @ features(values), as (M, rows)."""
     if _stays_sparse(values, program):
         by_column = np.zeros((values.shape[0], len(coefficients)))
@@ -22,7 +21,7 @@ def log_densities(values: Any, program: Program, coefficients: np.ndarray) -> np
     return out
 
 
-def weighted_sums(values: Any, program: Program, weights: np.ndarray) -> np.ndarray:
+def weighted_sums(values: Values, program: Program, weights: np.ndarray) -> np.ndarray:
     """weights (M, rows) @ features(values).T, as (M, F)."""
     sums = np.zeros((len(weights), len(program.lines)))
     if _stays_sparse(values, program):
@@ -33,11 +32,11 @@ def weighted_sums(values: Any, program: Program, weights: np.ndarray) -> np.ndar
     return sums
 
 
-def dense(values: Any) -> np.ndarray:
+def dense(values: Values) -> np.ndarray:
     return values.toarray(order="C").astype(float) if isinstance(values, sparse.sparray) else values
 
 
-def _stays_sparse(values: Any, program: Program) -> bool:
+def _stays_sparse(values: Values, program: Program) -> bool:
     return isinstance(values, sparse.sparray) and program.keeps_zeros
 
 

@@ -5,13 +5,13 @@ handful of components that takes as long as the product.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from latentia.kernels.blas import add_transposed_product
 from latentia.kernels.jit import helper
-from latentia.kernels.vectors import HAS_WIDE_REGISTERS, Vectors, vectorized
+from latentia.kernels.vectors import HAS_WIDE_REGISTERS, Matrix, Vectors, vectorized
 
 LANES, _ACROSS = (8, 4) if HAS_WIDE_REGISTERS else (4, 3)
 STEP = LANES * _ACROSS  # Products run over whole steps, so a tile needs room for the last one.
@@ -19,7 +19,14 @@ _CACHED_ROWS = 40
 
 
 def _product_block(
-    height: int, v: Vectors, left: Any, tile: Any, out: Any, row: Any, start: Any, inner: Any
+    height: int,
+    v: Vectors,
+    left: Matrix,
+    tile: Matrix,
+    out: Matrix,
+    row: ir.Value,
+    start: ir.Value,
+    inner: ir.Value,
 ) -> None:
     rows, columns = (
         [v.plus(row, i) for i in range(height)],
@@ -34,10 +41,12 @@ def _product_block(
         v.store(sums[i][j], out, rows[i], columns[j])
 
 
-def _column_block(v: Vectors, left: Any, right: Any, out: Any, row: Any, start: Any) -> None:
+def _column_block(
+    v: Vectors, left: Matrix, right: Matrix, out: Matrix, row: ir.Value, start: ir.Value
+) -> None:
     rows, columns = [v.plus(row, i) for i in range(4)], [v.plus(start, j * LANES) for j in range(_ACROSS)]
 
-    def factors(t: Any) -> tuple[list[Any], list[Any]]:
+    def factors(t: ir.Value) -> tuple[list[ir.Value], list[ir.Value]]:
         return [v.spread_cell(left, t, r) for r in rows], [v.load(right, t, c) for c in columns]
 
     sums = v.outer_sums(v.builder.extract_value(left.shape, 0), (4, _ACROSS), factors)
@@ -46,11 +55,18 @@ def _column_block(v: Vectors, left: Any, right: Any, out: Any, row: Any, start: 
 
 
 def _inner_block(
-    shape: tuple[int, int], v: Vectors, left: Any, right: Any, out: Any, row: Any, column: Any, n_vectors: Any
+    shape: tuple[int, int],
+    v: Vectors,
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    row: ir.Value,
+    column: ir.Value,
+    n_vectors: ir.Value,
 ) -> None:
     rows, columns = [v.plus(row, i) for i in range(shape[0])], [v.plus(column, j) for j in range(shape[1])]
 
-    def factors(step: Any) -> tuple[list[Any], list[Any]]:
+    def factors(step: ir.Value) -> tuple[list[ir.Value], list[ir.Value]]:
         start = v.builder.mul(step, step.type(LANES))
         return [v.load(left, r, start) for r in rows], [v.load(right, c, start) for c in columns]
 

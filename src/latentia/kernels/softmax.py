@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from latentia.core.block import Values
 from latentia.kernels import linear
 from latentia.kernels.elementary import log
 from latentia.kernels.features import CONSTANT, Program
@@ -27,7 +28,7 @@ class Totals(NamedTuple):
 
 @singledispatch
 def softmax_pass(
-    values: Any,
+    values: Values,
     program: Program,
     coefficients: np.ndarray,
     row_weights: np.ndarray | None = None,
@@ -65,7 +66,11 @@ def softmax_pass(
 
 @softmax_pass.register(sparse.sparray)
 def _sparse_pass(
-    values: Any, program: Program, coefficients: np.ndarray, row_weights: Any = None, **outputs: Any
+    values: Values,
+    program: Program,
+    coefficients: np.ndarray,
+    row_weights: np.ndarray | None = None,
+    **outputs: Any,
 ) -> Totals:
     by_component = coefficients.reshape(-1, coefficients.shape[-1])
     logits = linear.log_densities(values, program, by_component).reshape(*coefficients.shape[:2], -1)

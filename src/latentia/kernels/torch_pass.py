@@ -1,7 +1,7 @@
 """A mixture's pass in torch, in float64, on slices of rows so that memory stays bounded."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -71,7 +71,13 @@ def torch_pass(
     return Totals(*arrays[:3]), list(zip(arrays[3::2], arrays[4::2], strict=True))
 
 
-def _terms(x: torch.Tensor, operations: Any, columns: Any, shifts: Any, scales: Any) -> torch.Tensor:
+def _terms(
+    x: torch.Tensor,
+    operations: torch.Tensor,
+    columns: torch.Tensor,
+    shifts: torch.Tensor,
+    scales: torch.Tensor,
+) -> torch.Tensor:
     cells, operations, shifts = x[columns], operations[:, None], shifts[:, None]
     scaled = (torch.where(operations == LOG, cells.log(), cells) - shifts) * scales[:, None]
     terms = torch.where((operations == VALUE) | (operations == LOG), scaled.nan_to_num(0.0), 1.0)

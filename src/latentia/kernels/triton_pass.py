@@ -5,8 +5,6 @@ holds all components, a single kernel does the whole pass. Otherwise a first ker
 log density, and the second computes the logits again. No rows x components array is ever stored.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 import triton
@@ -24,7 +22,7 @@ _MOST_COMPONENTS, _MOST_SUMMED = 64, 128
 _MOST_SPLITS, _PARTIAL_CELLS = 4096, 2**25
 
 
-def tile_sizes(n_components: int, n_features: int) -> dict[str, Any]:
+def tile_sizes(n_components: int, n_features: int) -> dict[str, int]:
     components = min(max(triton.next_power_of_2(n_components), 16), _MOST_COMPONENTS)
     summed = min(max(triton.next_power_of_2(n_features), 16), _MOST_SUMMED)
     return {"ROWS": _ROWS, "COMPONENTS": components, "FEATURES": min(summed, _FEATURES), "SUMMED": summed}

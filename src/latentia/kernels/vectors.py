@@ -4,12 +4,14 @@ LLVM turns a vector of any width into whatever the processor has.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 HAS_WIDE_REGISTERS = "+avx512f" in (
@@ -17,40 +19,45 @@ HAS_WIDE_REGISTERS = "+avx512f" in (
 )
 _FAST = ("contract", "reassoc", "nsz")
 
+#: An array while its kernel is compiled: `data` and `shape` are LLVM values.
+Matrix: TypeAlias = cgutils.ValueStructProxy
+#: Writes an intrinsic's instructions.
+Generate: TypeAlias = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value | None]
+
 
 class Vectors:
     """Writes instructions on vectors of `width` float64, for matrices in C order."""
 
-    def __init__(self, builder: Any, width: int) -> None:
+    def __init__(self, builder: ir.IRBuilder, width: int) -> None:
         self.builder, self.width, self.kind = builder, width, ir.VectorType(ir.DoubleType(), width)
 
-    def plus(self, index: Any, offset: int) -> Any:
+    def plus(self, index: ir.Value, offset: int) -> ir.Value:
         return self.builder.add(index, index.type(offset))
 
-    def cell(self, matrix: Any, row: Any, column: Any) -> Any:
+    def cell(self, matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
         builder = self.builder
         pitch = builder.extract_value(matrix.shape, 1)
         return builder.gep(matrix.data, [builder.add(builder.mul(row, pitch), column)])
 
-    def load(self, matrix: Any, row: Any, column: Any) -> Any:
+    def load(self, matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
         cells = self.builder.load(self._span(matrix, row, column), align=4)
         return cells if cells.type == self.kind else self.builder.fpext(cells, self.kind)
 
-    def store(self, vector: Any, matrix: Any, row: Any, column: Any) -> None:
+    def store(self, vector: ir.Value, matrix: Matrix, row: ir.Value, column: ir.Value) -> None:
         span = self._span(matrix, row, column)
         cells = vector if span.type.pointee == self.kind else self.builder.fptrunc(vector, span.type.pointee)
         self.builder.store(cells, span, align=4)
 
-    def spread(self, number: Any) -> Any:
+    def spread(self, number: ir.Value) -> ir.Value:
         first = self.builder.insert_element(self.kind(ir.Undefined), number, ir.IntType(32)(0))
         return self.builder.shuffle_vector(
             first, first, ir.VectorType(ir.IntType(32), self.width)([0] * self.width)
         )
 
-    def spread_cell(self, matrix: Any, row: Any, column: Any) -> Any:
+    def spread_cell(self, matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
         return self.spread(self.builder.load(self.cell(matrix, row, column)))
 
-    def total(self, vector: Any) -> Any:
+    def total(self, vector: ir.Value) -> ir.Value:
         prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), self.kind])
         add_up = cgutils.get_or_insert_function(
             self.builder.module, prototype, f"llvm.vector.reduce.fadd.v{self.width}f64"
@@ -59,10 +66,10 @@ class Vectors:
 
     def outer_sums(
         self,
-        count: Any,
+        count: ir.Value,
         shape: tuple[int, int],
-        factors: Callable[[Any], tuple[Sequence[Any], Sequence[Any]]],
-    ) -> list[list[Any]]:
+        factors: Callable[[ir.Value], tuple[Sequence[ir.Value], Sequence[ir.Value]]],
+    ) -> list[list[ir.Value]]:
         """sums[i][j] of left[i] * right[j], where (left, right) = factors(step), over `count` steps."""
         builder = self.builder
         sums = [
@@ -81,20 +88,24 @@ class Vectors:
                     )
         return [[builder.load(total) for total in row] for row in sums]
 
-    def _span(self, matrix: Any, row: Any, column: Any) -> Any:
+    def _span(self, matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
         return self.builder.bitcast(
             self.cell(matrix, row, column), ir.VectorType(matrix.data.type.pointee, self.width).as_pointer()
         )
 
 
-def vectorized(width: int, write: Callable[..., Any], result: Any = types.void) -> Any:
+def vectorized(
+    width: int, write: Callable[..., ir.Value | None], result: types.Type = types.void
+) -> Callable[..., Any]:
     """A function for kernels, of one tuple of arguments, whose code is `write(Vectors, *arguments)`."""
 
     @intrinsic
-    def call(_: Any, arguments: Any) -> Any:
+    def call(_: Context, arguments: types.BaseTuple) -> tuple[Signature, Generate]:
         assert all(kind.layout == "C" for kind in arguments if isinstance(kind, types.Array))
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def generate(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+        ) -> ir.Value | None:
             pairs = zip(arguments, cgutils.unpack_tuple(builder, values[0]), strict=True)
             own = [
                 context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value

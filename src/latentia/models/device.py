@@ -2,7 +2,6 @@
 
 import os
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,15 +11,15 @@ from latentia.families.base import Linear
 from latentia.families.gaussian.centred import AroundMeans
 from latentia.kernels.softmax import Totals
 from latentia.kernels.torch_pass import Ellipsoids, torch_pass
-from latentia.models.emissions import Plan
+from latentia.models.emissions import Plan, Statistics
 from latentia.models.mixture import expect_block
 from latentia.sources.device import DeviceBlock
 
 _LARGEST_IN_SINGLE = 2e3  # Larger coefficients cancel by more than float32 can bear.
 
 
-@expect_block.register
-def expect_on_device(block: DeviceBlock, plan: Plan) -> tuple[Totals, tuple[Any, ...]]:
+@expect_block.register(DeviceBlock)
+def expect_on_device(block: DeviceBlock, plan: Plan) -> tuple[Totals, Statistics]:
     others = [density for density in plan.densities if not isinstance(density, Linear)]
     if not others and block.labels is None and _suits_triton(block.values, plan.coefficients):
         from latentia.kernels.triton_pass import triton_pass

@@ -1,7 +1,7 @@
 """The families of a table's columns, taken together as independent given the component."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,12 +13,14 @@ from latentia.core.domains import Domain
 from latentia.core.errors import InputError
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
-from latentia.families.base import Family, General, Linear, Trait
+from latentia.core.trees import ArrayTree, Tree
+from latentia.families.base import Collector, Family, General, Linear, Trait
 from latentia.kernels import linear
 from latentia.kernels.features import CONSTANT, Program
 from latentia.sources.base import Dataset
 
 Parameters = tuple[Any, ...]  # One entry for each family.
+Statistics = tuple[ArrayTree, ...]  # Likewise.
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Plan:
     coefficients: np.ndarray  # (R, K, F)
     densities: list[Linear | General]
 
-    def general(self, block: Block) -> tuple[np.ndarray | None, Callable[[Any], tuple[Any, ...]]]:
+    def general(self, block: Block) -> tuple[np.ndarray | None, Callable[[np.ndarray], Statistics]]:
         """The other families' log density (R, K, rows), and a function from weights to statistics."""
         results = [density(block) for density in self.densities if not isinstance(density, Linear)]
         total = None
@@ -40,7 +42,7 @@ class Plan:
         collectors = [collect for _, collect in results]
         return total, lambda weights: tuple(collect(weights) for collect in collectors)
 
-    def log_densities(self, block: Block) -> tuple[np.ndarray, Callable[[Any], tuple[Any, ...]]]:
+    def log_densities(self, block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Statistics]]:
         """As `general`, with the linear families included."""
         shared, collect = self.general(block)
         flat = self.coefficients.reshape(-1, self.coefficients.shape[-1])
@@ -49,7 +51,7 @@ class Plan:
         )
         return total if shared is None else np.add(total, shared, out=total), collect
 
-    def statistics(self, sums: np.ndarray, general: tuple[Any, ...]) -> tuple[Any, ...]:
+    def statistics(self, sums: np.ndarray, general: Statistics) -> Statistics:
         """Each family's statistics, from the program's sums and the general families' own."""
         listed, others, end = sums.take(self.program.slots, axis=-1), iter(general), 1
         found = []
@@ -71,7 +73,7 @@ class Emissions:
         """Prepare a pass. `offsets` (R, K) are added to the log densities."""
         any_missing = missing.any()
         densities = [
-            family.density(own, any_missing and missing[family.columns.index].any())
+            family.density(own, bool(any_missing and missing[family.columns.index].any()))
             for family, own in self._with(parameters)
         ]
         densities = [
@@ -92,7 +94,7 @@ class Emissions:
         )
         return Plan(program, program.pack(coefficients), densities)
 
-    def maximize(self, statistics: tuple[Any, ...], previous: Parameters) -> Parameters:
+    def maximize(self, statistics: Statistics, previous: Parameters) -> Parameters:
         return tuple(
             f.maximize(own, old) for (f, own), old in zip(self._with(statistics), previous, strict=True)
         )
@@ -110,10 +112,10 @@ class Emissions:
             found |= {names[name]: domain for name, domain in domains.items()}
         return found
 
-    def log_prior(self, parameters: Parameters) -> Any:
+    def log_prior(self, parameters: Parameters) -> np.ndarray | float:
         return sum(family.log_prior(own) for family, own in self._with(parameters))
 
-    def log_base(self, block: Block) -> Any:
+    def log_base(self, block: Block) -> np.ndarray | float:
         return sum(family.log_base(block) for family in self.families)
 
     def total_log_base(self, data: Dataset) -> float:
@@ -188,19 +190,19 @@ class Emissions:
         ]
 
     @cached_property
-    def _programs(self) -> dict[Any, Program]:
+    def _programs(self) -> dict[Hashable, Program]:
         return {}
 
-    def _with(self, each: tuple[Any, ...]) -> Any:
+    def _with(self, each: tuple[Tree, ...]) -> Iterator[tuple[Family, Tree]]:
         return zip(self.families, each, strict=True)
 
 
-def _guarded(density: Linear | General, parameters: Any, n_components: int) -> Linear | General:
+def _guarded(density: Linear | General, parameters: ArrayTree, n_components: int) -> Linear | General:
     """A user's density, with a check that keeps a result of the wrong shape from the kernels."""
     if isinstance(density, Linear):
         return density
 
-    def evaluate(block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+    def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
         log_density, collect = density(block)
         if log_density.shape[1:] != (n_components, block.n_rows):
             shapes = ", ".join(f"{name}_ {own.shape[1:]}" for name, own in _fields(parameters).items())

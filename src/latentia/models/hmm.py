@@ -17,7 +17,7 @@ from latentia.families.linear import PROBABILITY_FLOOR
 from latentia.kernels import linear
 from latentia.kernels.chains import Smoothed, smooth
 from latentia.kernels.log_chains import viterbi
-from latentia.models.emissions import Parameters, Plan
+from latentia.models.emissions import Parameters, Plan, Statistics
 from latentia.models.latent import LatentModel, label_mask
 from latentia.sources.base import Dataset
 
@@ -38,7 +38,7 @@ class ChainStatistics:
     transitions: np.ndarray  # (R, K, K)
     counts: np.ndarray  # (R, K * M)
     squares: np.ndarray  # (R, K * M)
-    emissions: tuple[Any, ...]
+    emissions: Statistics
 
 
 @stored
@@ -49,8 +49,8 @@ class HiddenMarkovModel(LatentModel[ChainParameters, ChainStatistics]):
     noun = "state"
 
     n_mix: int = 1
-    imagined_firsts: Any = 0.0  # Pseudo-counts of Dirichlet priors.
-    imagined_transitions: Any = 0.0
+    imagined_firsts: np.ndarray | float = 0.0  # Pseudo-counts of Dirichlet priors.
+    imagined_transitions: np.ndarray | float = 0.0
 
     def expect(self, parameters: ChainParameters, data: Dataset) -> tuple[np.ndarray, ChainStatistics]:
         plan = self.plan(parameters, data.missing)
@@ -257,7 +257,7 @@ class HiddenMarkovModel(LatentModel[ChainParameters, ChainStatistics]):
         raised = np.maximum(np.where(totals > 1e-200, counts / totals, previous), PROBABILITY_FLOOR) * allowed
         return raised / raised.sum(axis=-1, keepdims=True)
 
-    def _log_prior(self, parameters: ChainParameters) -> Any:
+    def _log_prior(self, parameters: ChainParameters) -> np.ndarray | float:
         total = self.emissions.log_prior(parameters.emissions)
         for imagined, values in (
             (self.imagined_firsts, parameters.startprob),

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import Field, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -13,7 +13,7 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, check_all
 from latentia.core.errors import InputError
 from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
-from latentia.core.trees import Tree, concatenate, leaves, take
+from latentia.core.trees import Record, Tree, concatenate, leaves, take
 from latentia.families.base import Trait
 from latentia.families.priors import fitted_to
 from latentia.models import moves, partitions
@@ -27,10 +27,8 @@ _SMALL = 4
 _VANISHED = 1e-2  # Of one row's weight.
 
 
-class LatentParameters(Protocol):
+class LatentParameters(Record, Protocol):
     """A dataclass of the latent structure's own arrays, and the families' parameters."""
-
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
     @property
     def emissions(self) -> Parameters: ...

@@ -5,7 +5,6 @@ the corner that they first fell into, and the bound would not be the one that a 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
@@ -14,7 +13,7 @@ from latentia.core.block import Block
 from latentia.inputs.corpus import lengths
 from latentia.kernels.lanes import padded
 from latentia.kernels.topics import LEAST_LOG, dirichlet_terms
-from latentia.models.topics import Inference, Plan, TopicCounts, TopicModel, Topics
+from latentia.models.topics import Inference, MixSums, Plan, TopicCounts, TopicModel, Topics
 from latentia.models.weights import expected_logs
 
 PRIOR_LIMITS = (1e-6, 1e6)
@@ -41,13 +40,13 @@ class LDAModel(TopicModel):
         table = padded(np.exp(np.maximum(logs - peaks, LEAST_LOG)).T)
         return Plan(table, prior, log_prior, peaks, gammaln(prior.sum()) - gammaln(prior).sum())
 
-    def observe(self, inference: Inference, block: Block) -> Any:
+    def observe(self, inference: Inference, block: Block) -> MixSums:
         if not self.learns_prior:
             return None
         weights = block.row_weights * (lengths(block) > 0)
         return weights @ expected_logs(inference.tallies), weights.sum()
 
-    def statistics(self, counts: np.ndarray, tallies: np.ndarray | None, observed: Any) -> TopicCounts:
+    def statistics(self, counts: np.ndarray, tallies: np.ndarray | None, observed: MixSums) -> TopicCounts:
         return TopicCounts(counts, log_mixes=observed[0][None] / observed[1] if observed else None)
 
     def maximize(self, statistics: TopicCounts, previous: Topics) -> Topics:

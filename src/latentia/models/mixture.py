@@ -10,9 +10,9 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain
 from latentia.core.statistics import merge
 from latentia.core.storage import stored
-from latentia.core.trees import map_leaves
+from latentia.core.trees import Tree, map_leaves
 from latentia.kernels.softmax import Totals, softmax_pass
-from latentia.models.emissions import Parameters, Plan
+from latentia.models.emissions import Parameters, Plan, Statistics
 from latentia.models.latent import LatentModel, label_mask
 from latentia.models.weights import Proportions
 from latentia.sources.base import Dataset
@@ -30,7 +30,7 @@ class MixtureParameters:
 class MixtureStatistics:
     counts: np.ndarray  # (R, K)
     squares: np.ndarray  # (R, K)
-    emissions: tuple[Any, ...]
+    emissions: Statistics
 
 
 @stored
@@ -128,7 +128,7 @@ class MixtureModel(LatentModel[MixtureParameters, MixtureStatistics]):
         model = replace(self, n_components=len(components), weighting=Proportions(imagined), given={})
         return model, replace(chosen, weights=chosen.weights / chosen.weights.sum())
 
-    def reordered(self, tree: Any, components: np.ndarray) -> Any:
+    def reordered(self, tree: Tree, components: np.ndarray) -> Tree:
         return map_leaves(lambda leaf: leaf.take(components, axis=1), tree)
 
     def domains(self, parameters: MixtureParameters) -> dict[str, Domain]:
@@ -155,7 +155,7 @@ def most_probable(plan: Plan, block: Block) -> np.ndarray:
 
 
 @singledispatch
-def expect_block(block: Any, plan: Plan) -> tuple[Totals, tuple[Any, ...]]:
+def expect_block(block: Any, plan: Plan) -> tuple[Totals, Statistics]:
     shared, collect = _shared(plan, block)
     totals = softmax_pass(
         block.values, plan.program, plan.coefficients, block.weights, shared=shared, summing=True

@@ -26,7 +26,7 @@ class Shapes:
         bound = self.dependence
         return means if bound is None else bound.intercepts + bound.widened(means)
 
-    def own_means(self, means: Any, name: str) -> np.ndarray:
+    def own_means(self, means: ArrayLike, name: str) -> np.ndarray:
         free = shaped(means, (self.n_components, self.n_columns), name)[:, self._free]
         return Domain(free.shape).check(free, name)
 
@@ -50,7 +50,7 @@ class Shapes:
             found[name] = np.array(values[0] if self.covariance_type == "tied" else values, order="C")
         return found
 
-    def own(self, public: Any, name: str) -> np.ndarray:
+    def own(self, public: ArrayLike, name: str) -> np.ndarray:
         n_components, size, free = self.n_components, self.n_columns, self._free
         shape = {"tied": (size, size), "diag": (n_components, size), "spherical": (n_components,)}
         values = shaped(public, shape.get(self.covariance_type, (n_components, size, size)), name)

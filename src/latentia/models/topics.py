@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from latentia.kernels.lanes import blank_rows
 from latentia.kernels.topics import infer
 from latentia.models.topic_starts import Sketch, resketch, sketch
 from latentia.models.weights import Proportions
+
+#: The documents' total expected log mix (K,) and their weight, where a model needs them.
+MixSums = tuple[np.ndarray, float] | None
+_BlockSums = tuple[np.ndarray, float, int, MixSums]  # Word counts, objective, inner steps and those.
 
 
 @stored
@@ -71,7 +75,7 @@ class TopicModel(Model):
 
     n_components: int
     rule: Proportions  # From a topic's word counts to its parameters.
-    prior: Any  # Of a document's mix: a number, or one for each topic.
+    prior: np.ndarray | float  # Of a document's mix: a number, or one for each topic.
     max_steps: int  # For settling one document's mix.
     tolerance: float
     stops_on_fall: bool = True
@@ -90,11 +94,11 @@ class TopicModel(Model):
         """One run's parameters, with the given topics."""
         return Topics(words[None], np.full((1, self.n_components), self.prior, float))
 
-    def observe(self, inference: Inference, block: Block) -> Any:
+    def observe(self, inference: Inference, block: Block) -> MixSums:
         """Further sums over a block's documents, which `statistics` receives."""
         return None
 
-    def statistics(self, counts: np.ndarray, tallies: np.ndarray | None, observed: Any) -> TopicCounts:
+    def statistics(self, counts: np.ndarray, tallies: np.ndarray | None, observed: MixSums) -> TopicCounts:
         return TopicCounts(counts, tallies)
 
     @property
@@ -134,7 +138,7 @@ class TopicModel(Model):
         plan = self.plan(parameters)
         tallies = None if parameters.tallies is None else parameters.tallies.copy()
 
-        def read(block: Block) -> tuple[Any, ...]:
+        def read(block: Block) -> _BlockSums:
             sums = blank_rows(data.n_words, self.n_components)
             rows = block.positions
             found = self.infer(
@@ -142,7 +146,7 @@ class TopicModel(Model):
             )
             return sums, found.objectives @ block.row_weights, found.n_steps, self.observe(found, block)
 
-        def add(total: tuple[Any, ...], more: tuple[Any, ...]) -> tuple[Any, ...]:
+        def add(total: _BlockSums, more: _BlockSums) -> _BlockSums:
             return np.add(total[0], more[0], out=total[0]), *merge(total[1:], more[1:])
 
         sums, objective, n_steps, observed = data.blocks.fold(read, add)

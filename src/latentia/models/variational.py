@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -20,13 +19,15 @@ from latentia.sources.base import Dataset
 class VariationalMixture(MixtureModel):
     """An empty component is no flaw here. The search has to find out how many should be empty."""
 
-    def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+    def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> MixtureParameters:
         sizes = np.rint(np.linspace(self.n_components, 1, n_runs, endpoint=False)).astype(int)
         geometry = self.geometry(data.block)
         parts = (next(partitions.varied(geometry, size, 1, rng, self.start_kind)) for size in sizes)
         return self.start(data, (self._padded(part) for part in parts), rng)
 
-    def rearrange(self, parameters: Any, data: Dataset, rng: np.random.Generator, n_runs: int) -> Any:
+    def rearrange(
+        self, parameters: MixtureParameters, data: Dataset, rng: np.random.Generator, n_runs: int
+    ) -> MixtureParameters:
         optimum = self.optimum(parameters, data.block).occupied()
         size = len(optimum.shares)
         parts = chain(
@@ -67,7 +68,7 @@ class VariationalMixture(MixtureModel):
         return family
 
     def _flaws(
-        self, parameters: Any, counts: np.ndarray, squares: np.ndarray
+        self, parameters: MixtureParameters, counts: np.ndarray, squares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         none = np.zeros(counts.shape, bool)
         return none, none, none

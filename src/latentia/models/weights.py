@@ -1,7 +1,6 @@
 """How a mixture's weights are estimated: as a point, or as a variational posterior."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -17,7 +16,7 @@ _MOST_TOTAL = 1.01  # Lets weights that were rounded to a few digits through.
 class Proportions:
     """Maximum likelihood, or the mode under a Dirichlet prior worth `imagined` rows."""
 
-    imagined: Any = 0.0
+    imagined: np.ndarray | float = 0.0
 
     def maximize(self, counts: np.ndarray) -> np.ndarray:
         counts = counts + self.imagined
@@ -26,7 +25,7 @@ class Proportions:
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(weights, 1e-300))
 
-    def log_prior(self, weights: np.ndarray) -> Any:
+    def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
         return (self.imagined * self.log_weights(weights)).sum(axis=-1) if np.any(self.imagined) else 0.0
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
@@ -52,7 +51,7 @@ class DirichletPosterior(Proportions):
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return expected_logs(weights)
 
-    def log_prior(self, weights: np.ndarray) -> Any:
+    def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
         return -dirichlet_divergence(weights, self.imagined)
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
@@ -74,7 +73,7 @@ class StickBreaking(Proportions):
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return _broken(expected_logs(weights))
 
-    def log_prior(self, weights: np.ndarray) -> Any:
+    def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
         return -dirichlet_divergence(weights, np.array([1, self.imagined])).sum(axis=-1)
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
@@ -90,7 +89,7 @@ def expected_logs(concentrations: np.ndarray) -> np.ndarray:
     return digamma(concentrations) - digamma(concentrations.sum(axis=-1, keepdims=True))
 
 
-def dirichlet_divergence(posterior: np.ndarray, prior: Any) -> np.ndarray:
+def dirichlet_divergence(posterior: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     """KL(posterior || prior) along the last axis."""
     prior = np.broadcast_to(prior, posterior.shape[-1:])
     normalisers = (

@@ -1,5 +1,7 @@
 """One column's histogram, under the model's density or beside the values that were filled in."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from collections.abc import Hashable
 
 import numpy as np
@@ -9,13 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.block import Block
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import plural
 from latentia.models.fitted import FittedModel
-from latentia.plots import style
+from latentia.plots import glossary, style
 from latentia.plots.columns import (
     MOST_ROWS,
     Column,
@@ -30,6 +33,7 @@ from latentia.plots.columns import (
 _MOST_BINS = 60
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def density(
     model: LatentEstimator,
     X: Rows,
@@ -38,7 +42,18 @@ def density(
     *,
     sample_weight: PerRow = None,
 ) -> Axes:
-    """The model's distribution of one column, and each component's part of it, over the histogram."""
+    """The model's distribution of one column, and each component's part of it, over the histogram.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(2, random_state=0).fit(X)
+    >>> latentia.plots.density(model, X, "x1").get_xlabel()
+    'x1'
+    """
     fitted, source = model.model_, model.read(X, sample_weight=sample_weight)
     block = thinned(fitted, source)
     available = columns_of(model, block)
@@ -86,8 +101,28 @@ def density(
     return ax
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
-    """A column's observed and filled values. By default it is the column with the most blanks."""
+    """A column's observed and filled values. By default it is the column with the most blanks.
+
+    Parameters
+    ----------
+    imputer : Imputer
+        A fitted imputer.
+    column : str or int
+        By name, or by number in the fitted table. It must have blanks.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X[::10, 1] = np.nan
+    >>> imputer = latentia.Imputer(2, n_replicates=0, random_state=0).fit(X)
+    >>> latentia.plots.imputed(imputer, X).get_xlabel()
+    'x1'
+    """
     check_is_fitted(imputer)
     fitted, source = imputer.mixture_.model_, imputer.mixture_.read(X)
     incomplete = fitted.incomplete_rows(source)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.estimators.imputer import Imputer
@@ -14,13 +15,30 @@ from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.estimators.vae import VAE
 from latentia.fitting.selection import CRITERIA
-from latentia.plots import style
+from latentia.plots import glossary, style
 
 _MEASURES = {name: name.upper() for name in CRITERIA} | {"perplexity": "held-out perplexity"}
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def convergence(model: Estimator | VAE, ax: Axes | None = None) -> Axes:
-    """The objective after each step of the winning run."""
+    """The objective after each step of the winning run.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted one, whose `history_` is drawn.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(2, random_state=0).fit(X)
+    >>> latentia.plots.convergence(model).get_ylabel()
+    'objective (higher is better)'
+    """
     check_is_fitted(model)
     ax, history = _counting_axes(ax), model.history_
     ax.plot(
@@ -35,8 +53,25 @@ def convergence(model: Estimator | VAE, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def selection(model: LatentEstimator | TopicEstimator | Imputer, ax: Axes | None = None) -> Axes:
-    """The criterion against the number of components, with a line for each covariance structure."""
+    """The criterion against the number of components, with a line for each covariance structure.
+
+    Parameters
+    ----------
+    model : estimator
+        A mixture, HMM, imputer or topic model that was fitted with "auto" or a range.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(range(1, 4), random_state=0).fit(X)
+    >>> latentia.plots.selection(model).get_ylabel()
+    'BIC (lower is better)'
+    """
     check_is_fitted(model)
     model = model.mixture_ if isinstance(model, Imputer) else model
     rows = getattr(model, "selection_", [])

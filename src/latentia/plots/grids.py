@@ -6,20 +6,33 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.estimators.hmm import HMM
 from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import cell_text, contrasts_of, telling_traits
 from latentia.estimators.topic_base import TopicEstimator
-from latentia.plots import style
+from latentia.plots import glossary, style
 
 _MOST_LINES = 24
 _MOST_WRITTEN = 12  # With more components, numbers no longer fit in the cells.
 _TOPICS_ACROSS, _MOST_TOPICS = 5, 50
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
-    """Each component's mean or percentage where they differ most, coloured by how far from average it is."""
+    """Each component's mean or percentage where they differ most, coloured by how far from average it is.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(2, random_state=0).fit(X)
+    >>> [label.get_text() for label in latentia.plots.profiles(model).get_yticklabels()]
+    ['x0', 'x1']
+    """
     fitted = model.model_
     traits, shares = fitted.traits, fitted.shares
     if not traits:
@@ -41,8 +54,25 @@ def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def transitions(model: HMM, ax: Axes | None = None) -> Axes:
-    """The chance of each next state. Only a transition that cannot happen reads 0."""
+    """The chance of each next state. Only a transition that cannot happen reads 0.
+
+    Parameters
+    ----------
+    model : HMM
+        A fitted model, whose `transmat_` is drawn.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.HMM(2, random_state=0).fit(X)
+    >>> latentia.plots.transitions(model).get_xlabel()
+    'to state'
+    """
     chances = model.model_.parameters.transmat[0]
 
     def chance(row: int, to: int) -> str:
@@ -62,8 +92,28 @@ def transitions(model: HMM, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(glossary.ARGUMENTS)
 def topics(model: TopicEstimator, n_words: int = 10, ax: Axes | None = None) -> Axes:
-    """Each topic's most probable words, with bars that are to scale within the topic."""
+    """Each topic's most probable words, with bars that are to scale within the topic.
+
+    Parameters
+    ----------
+    model : LDA or PLSA
+        A fitted model. Its first 50 topics are drawn.
+    n_words : int
+        How many words for each topic.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import latentia
+    >>> model = latentia.LDA(2, random_state=0).fit(["goal team goal", "bank rates bank"])
+    >>> latentia.plots.topics(model, 2).texts[0].get_text()
+    'topic 0'
+    """
     found = model.top_words(n_words)
     shown, pitch = found[:_MOST_TOPICS], len(found[0]) + 2
     n_lines = -(-len(shown) // _TOPICS_ACROSS) * pitch

@@ -1,5 +1,7 @@
 """Rows as points, in their components' colours."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -8,6 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.dates import ConciseDateFormatter
 from scipy.special import chdtri
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.core.levels import Level
 from latentia.core.trees import take
@@ -20,16 +23,34 @@ from latentia.inputs.opening import Input
 from latentia.inputs.sequences import sort_keys
 from latentia.models.fitted import FittedModel
 from latentia.models.hmm import sequence_bounds
-from latentia.plots import style
+from latentia.plots import glossary, style
 from latentia.plots.columns import MOST_ROWS, Column, columns_of, most_telling, named, omissions, thinned
 
 _MOST_SEQUENCES = 4
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def clusters(
     model: LatentEstimator, X: Rows, columns: Sequence[Hashable] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Two columns, by default those that part the components best. An ellipse holds 95% of a Gaussian."""
+    """Two columns, by default those that part the components best. An ellipse holds 95% of a Gaussian.
+
+    Parameters
+    ----------
+    columns : sequence of str or int
+        One or two, by name or by number in the fitted table. One column gets a lane for each component.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(2, random_state=0).fit(X)
+    >>> ax = latentia.plots.clusters(model, X)
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('x0', 'x1')
+    """
     fitted, source = model.model_, model.read(X)
     components = np.asarray(fitted.predict(source))
     # Thinning must not make a small component vanish.
@@ -57,10 +78,29 @@ def clusters(
     return ax
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def regimes(
     model: HMM, X: Rows, lengths: PerRow = None, column: Hashable | None = None, ax: Axes | None = None
 ) -> Axes:
-    """A column in time order, coloured by the most probable path. The first few sequences go side by side."""
+    """A column in time order, coloured by the most probable path. The first few sequences go side by side.
+
+    Parameters
+    ----------
+    model : HMM
+        A fitted model.
+    lengths : array of shape (n_sequences,)
+        The rows in each sequence, if `X` holds several in turn.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> model = latentia.HMM(2, random_state=0).fit(X)
+    >>> latentia.plots.regimes(model, X, column="x0").get_xlabel()
+    'step'
+    """
     fitted, source = model.model_, model.read(X, lengths)
     block = fitted.blocks(source).fold(lambda block: block, lambda first, _: first)
     bounds = sequence_bounds(block)[: _MOST_SEQUENCES + 1]

@@ -1,5 +1,7 @@
 """The look that all plots share. It is set on the artists, so matplotlib's settings stay the user's."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +26,24 @@ _CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", 
 
 
 def colours(components: ArrayLike) -> np.ndarray:
-    """The RGBA colour of each given component number. They repeat after ten."""
+    """The RGBA colour of each given component number. They repeat after ten.
+
+    Parameters
+    ----------
+    components : int or array of int
+        Component k has the same colour in every plot.
+
+    Returns
+    -------
+    ndarray of shape (..., 4)
+        Red, green, blue and alpha, from 0 to 1.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> latentia.plots.colours([0, 1, 1]).shape
+    (3, 4)
+    """
     return _PALETTE[np.asarray(components) % len(_PALETTE)]
 
 
@@ -48,14 +67,14 @@ def literal() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": fonts}
 
 
-def short(words: Any, length: int = 40) -> str:
+def short(words: object, length: int = 40) -> str:
     """One line, cut in the middle, since long names often differ only at the end."""
     line = re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", str(words))
     length = length if max(line, default="") < "\u2e80" else length * 2 // 3  # Chinese letters are wide.
     return line if len(line) <= length else f"{line[: length // 2]}…{line[-((length - 1) // 2) :]}"
 
 
-def label(axis: Axis, name: str, levels: Sequence[Any] | None = None, length: int = 20) -> None:
+def label(axis: Axis, name: str, levels: Sequence[object] | None = None, length: int = 20) -> None:
     """Name an axis and, if it has levels at 0, 1, 2..., its ticks."""
     axis.set_label_text(short(name), **literal())
     if levels is not None:

@@ -39,14 +39,53 @@ figcaption, footer { color: #555; font-size: .9rem }
 
 
 class Picture(NamedTuple):
+    """One figure of a report.
+
+    Attributes
+    ----------
+    caption : str
+        Plain text, shown below it.
+    image : matplotlib.figure.Figure, or uint8 ndarray of shape (height, width, 3)
+        An array is shrunk to at most 1,600 pixels a side.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from latentia.report import Picture
+    >>> Picture("The empty scene.", np.zeros((48, 64, 3), np.uint8)).caption
+    'The empty scene.'
+    """
+
     caption: str
-    image: Figure | np.ndarray  # An array is (height, width, 3) bytes.
+    image: Figure | np.ndarray
 
 
 def write_report(
     path: FilePath, title: str, findings: Findings, pictures: Iterable[tuple[str, Figure | np.ndarray]]
 ) -> None:
-    """`pictures` are pairs of a caption and an image."""
+    """Write one HTML page that loads nothing and runs no script.
+
+    Parameters
+    ----------
+    path : path
+        The file to write. It appears whole or not at all.
+    title : str
+        The page's heading.
+    findings : Findings
+        A model's `summary().findings`.
+    pictures : iterable of Picture
+        From `pictures_for`, or your own pairs of a caption and an image.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import latentia
+    >>> from latentia.report import pictures_for, write_report
+    >>> model = latentia.Mixture(1).fit([[1.5], [2.0], [4.0]])
+    >>> write_report("report.html", "Weights", model.summary().findings, pictures_for(model))
+    >>> "<h1>Weights</h1>" in Path("report.html").read_text("utf-8")
+    True
+    """
     figures = "\n".join(
         f"<figure>{_svg(image) if isinstance(image, Figure) else _img(image, caption)}"
         f"<figcaption>{escape(caption)}</figcaption></figure>"

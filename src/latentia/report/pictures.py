@@ -1,5 +1,7 @@
 """Which pictures suit a fitted model, and how to read each."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,13 +10,14 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from latentia import plots
+from latentia.core.documentation import documented
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.base import Estimator
 from latentia.estimators.hmm import HMM
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.topic_base import TopicEstimator
-from latentia.plots import style
+from latentia.plots import glossary, style
 from latentia.plots.columns import has_marginals
 from latentia.report.page import Picture
 
@@ -39,8 +42,26 @@ _CAPTIONS: dict[Callable[..., Axes], str] = {
 }
 
 
+@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def pictures_for(model: Estimator, X: Rows | None = None, *, sample_weight: PerRow = None) -> list[Picture]:
-    """Captioned figures of a fitted model. Without `X`, those that show rows are left out."""
+    """Captioned figures of a fitted model. Without `X`, those that show rows are left out.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted mixture, HMM, imputer or topic model.
+
+    Returns
+    -------
+    list of Picture
+        Each has a `caption` and a matplotlib figure as its `image`.
+
+    Examples
+    --------
+    >>> model = latentia.Mixture(2, random_state=0).fit(X)
+    >>> latentia.report.pictures_for(model, X)[0].caption.split(",")[0]
+    'Each point is a row'
+    """
     check_is_fitted(model)
     pictures = []
     if isinstance(model, Imputer):

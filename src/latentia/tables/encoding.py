@@ -27,7 +27,28 @@ _MOST_WORDS = 200_000
 
 
 def decode(data: bytes, name: str, encoding: str | None) -> str:
-    """The text of the file called `name`. A code page that had to be guessed gives a `FitWarning`."""
+    """A file's bytes as text. A code page that had to be guessed gives a `FitWarning`.
+
+    Parameters
+    ----------
+    data : bytes
+        The file's content.
+    name : str
+        What messages call the file.
+    encoding : str or None
+        None recognises UTF-8 and UTF-16, and otherwise guesses.
+
+    Returns
+    -------
+    str
+        Without a byte-order mark.
+
+    Examples
+    --------
+    >>> from latentia.tables import decode
+    >>> decode("name,age".encode("utf-16"), "people.csv", None)
+    'name,age'
+    """
     chosen = encoding or _detect(data)
     if chosen is None:
         raise InputError(f"{name} does not look like text. If it is, name its encoding with --encoding")

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.core.threads import map_threads
 from latentia.tables import dates, formulas, index, layout, missing, numbers, periods
@@ -25,19 +26,50 @@ from latentia.tables.missing import Codes, SuspectWarning
 
 @dataclass(frozen=True)
 class Table:
-    """`values` and `original` have the same rows and columns."""
+    """What `read_table` found. Give its `frame` to a model.
 
-    values: pa.Table  # Numbers, timestamps and trimmed words, under distinct names. Blanks are null.
-    original: pa.Table  # The names and the cells as the file holds them.
-    is_untyped: bool  # Whether `original` is the text of a text file.
-    is_plain: bool  # Whether 1.234 is a fraction there, unless a column shows otherwise.
-    lines: np.ndarray  # Each row's number in the file.
-    unit: str  # What those count: "line" or "row".
-    notes: tuple[str, ...]  # What was skipped or assumed.
-    problems: dict[str, str]  # By column: a cell that is unclear, and what to do about it.
-    dates: frozenset[str]  # The columns of dates, with or without a problem.
-    durations: frozenset[str]  # The columns of cells such as 12:05.
-    spellers: dict[str, Callable[[pa.Array], pa.Array]]  # By column: how it would write new numbers.
+    Attributes
+    ----------
+    values : pyarrow.Table
+        Numbers, timestamps and trimmed words, under distinct names. Blanks are null.
+    original : pyarrow.Table
+        The same rows and columns, with the names and the cells as the file holds them.
+    is_untyped : bool
+        Whether `original` is the text of a text file.
+    is_plain : bool
+        Whether 1.234 is a fraction there, unless a column shows otherwise.
+    lines, unit : ndarray of shape (n_rows,), str
+        Each row's number in the file, and what those count: "line" or "row".
+    notes : tuple of str
+        What was skipped or assumed.
+    problems : dict
+        By column: a cell that is unclear, and what to do about it.
+    dates, durations : frozenset of str
+        The columns of dates, with or without a problem, and those of cells such as 12:05.
+    spellers : dict
+        By column: a function that writes new numbers as the column would.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from latentia.tables import read_table
+    >>> _ = Path("sales.csv").write_text("shop,price\\nA,$12\\nB,$7\\n")
+    >>> table = read_table("sales.csv")
+    >>> table.original["price"].to_pylist(), table.lines.tolist()
+    (['$12', '$7'], [2, 3])
+    """
+
+    values: pa.Table
+    original: pa.Table
+    is_untyped: bool
+    is_plain: bool
+    lines: np.ndarray
+    unit: str
+    notes: tuple[str, ...]
+    problems: dict[str, str]
+    dates: frozenset[str]
+    durations: frozenset[str]
+    spellers: dict[str, Callable[[pa.Array], pa.Array]]
 
     @property
     def frame(self) -> pa.Table:
@@ -47,6 +79,7 @@ class Table:
         )
 
 
+@documented()
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -59,10 +92,45 @@ def read_table(
     not_missing: Collection[str | float] | float = (),
     text_columns: Collection[str] = (),
 ) -> Table:
-    """Read a table in any of the command's formats, from a file or from standard input as "-".
+    """Read a table in any of the command's formats, with the command's options.
 
-    The arguments are the command's options of the same names, and `text_columns` are never read as numbers
-    or dates. A cell that may be a code for a missing value gives a `FitWarning`.
+    Titles, footnotes and totals are skipped, and noted. A cell that may be a code for a missing value
+    gives a `FitWarning`.
+
+    Parameters
+    ----------
+    path : path
+        Delimited text, a workbook, Parquet, Feather, JSON Lines, Stata, SPSS or `.npy`, perhaps gzipped.
+        The content decides, not the name. "-" is standard input.
+    encoding : str
+        A text file's. By default it is recognised or guessed.
+    sheet : str
+        A workbook's sheet. By default it is the first visible one with a table.
+    header : int or str
+        The line of names, counted from 1; several, such as "1-2"; or "none". By default it is looked for.
+    decimal : {".", ","}
+        The decimal mark, where the cells leave it open.
+    dates : {"dmy", "mdy", "ymd"}
+        The order of a date's parts, where the cells leave it open.
+    missing : collection of str or float
+        Cells to read as blanks, such as -999. "age=99" applies to one column.
+    not_missing : collection of str or float
+        Cells that look like such codes, but are values.
+    text_columns : collection of str
+        Columns that are never read as numbers or dates.
+
+    Returns
+    -------
+    Table
+        Its `frame` is the Arrow table. `notes` and `problems` say what was skipped or is unclear.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from latentia.tables import read_table
+    >>> _ = Path("sales.csv").write_text("shop;price\\nA;1.203,5\\nB;-999\\nC;7,25\\n")
+    >>> read_table("sales.csv", missing=[-999]).frame.to_pydict()
+    {'shop': ['A', 'B', 'C'], 'price': [1203.5, None, 7.25]}
     """
     _check_conventions(decimal, dates)
     name = "standard input" if path == "-" else os.fspath(path)

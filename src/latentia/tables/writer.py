@@ -30,7 +30,23 @@ _NEEDS_QUOTES = '",;|\t\r\n'
 
 
 def table_suffix(path: str) -> str:
-    """Which format a table at this path gets. "-" is CSV on standard output."""
+    """Which format a table at this path gets. "-" is CSV on standard output.
+
+    Parameters
+    ----------
+    path : str
+        A name in any case. An ending that `write_table` does not know raises `InputError`.
+
+    Returns
+    -------
+    {".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"}
+
+    Examples
+    --------
+    >>> from latentia.tables import table_suffix
+    >>> table_suffix("Results.CSV.gz")
+    '.csv.gz'
+    """
     name = ".csv" if path == "-" else os.fspath(path).lower()
     if (suffix := next(filter(name.endswith, SUFFIXES), None)) is None:
         raise InputError(f"Cannot write a table to {path}: end its name with one of {', '.join(SUFFIXES)}")
@@ -38,7 +54,23 @@ def table_suffix(path: str) -> str:
 
 
 def write_table(parts: Iterable[pa.Table], path: str) -> None:
-    """Write the parts, which share their columns, in order."""
+    """Write a table, part by part. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    parts : iterable of pyarrow.Table
+        At least one, all with the same columns.
+    path : str
+        It ends in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .xlsx. "-" is CSV on standard output.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from latentia.tables import read_table, write_table
+    >>> write_table([pa.table({"visits": [3, 1]}), pa.table({"visits": [4]})], "visits.parquet")
+    >>> read_table("visits.parquet").frame.num_rows
+    3
+    """
     suffix, remaining = table_suffix(path), iter(parts)
     if (first := next(remaining, None)) is None:
         raise InputError(f"There is nothing to write to {path}")

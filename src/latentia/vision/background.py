@@ -1,5 +1,7 @@
 """Background subtraction for a fixed camera."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from dataclasses import dataclass, field
 from itertools import pairwise
 from numbers import Integral
@@ -7,6 +9,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.documentation import documented
 from latentia.core.domains import Domain
 from latentia.core.errors import InputError, ModelFileError
 from latentia.core.storage import Saveable, stored
@@ -24,6 +27,19 @@ from latentia.kernels.background import (
 from latentia.kernels.lighting import fit_light
 from latentia.kernels.speckles import despeckle
 from latentia.vision.frames import checked_frames, describe_shape, grey_levels, guess_white
+
+_ARGUMENTS = """
+learning_rate : float
+    0 leaves the model as it is, and 1 forgets all earlier frames. By default it is 1 / `history`.
+"""
+
+_SETUP = """
+>>> import numpy as np
+>>> from latentia import vision
+>>> frames = np.full((30, 48, 64), 100, np.uint8)
+>>> frames[-1, 10:20, 10:20] = 220
+>>> model = vision.BackgroundModel()
+"""
 
 _N_PROBES = 8 * TILE
 _MIN_PIXELS_FOR_LIGHT = 256  # In a smaller frame, an object and a change of light look alike.
@@ -50,7 +66,7 @@ class _Scene:
     strange_frames: int = 0
 
     @classmethod
-    def empty(cls, shape: tuple[int, int, int], n_components: int) -> "_Scene":
+    def empty(cls, shape: tuple[int, int, int], n_components: int) -> _Scene:
         height, width, n_channels = shape
         return cls(
             shape,
@@ -91,24 +107,44 @@ class _Scene:
 
 
 @stored
+@documented(_ARGUMENTS, setup=_SETUP)
 @dataclass(eq=False)
 class BackgroundModel(Saveable):
     """Finds what moves in front of a fixed camera, with an online Gaussian mixture for each pixel.
 
     Parameters
     ----------
-    n_components : The colours that a pixel remembers, 2 to 16.
-    history : The frames that it remembers. The default learning rate is 1 / history.
-    threshold : The standard deviations within which a pixel matches a colour, as a root mean square
-        over the channels. By default 3 for grey and 2.5 for colour, whose noise averages out.
-    min_noise : The floor on a standard deviation, in grey levels out of 255.
-    recurring_weight : The share of the history at which a colour that comes and goes is background.
-    stopped_weight : The same for a colour that came and stayed, such as a parked car's.
-    shadow : The darkest shadow, as a share of the background's brightness. None reports shadows too.
-    adapt_to_light : Follow changes of the whole scene's light at once, and start afresh after a cut.
-    despeckle : Clear stray pixels and fill pinholes in the mask.
-    white : The value of white in frames that are not uint8. By default the first frame decides.
-    n_jobs : Threads; all cores by default. The results do not depend on it.
+    n_components : int
+        The colours that a pixel remembers, 2 to 16.
+    history : float
+        The frames that it remembers. The default learning rate is 1 / history.
+    threshold : float
+        The standard deviations within which a pixel matches a colour, as a root mean square over the
+        channels. By default 3 for grey and 2.5 for colour, whose noise averages out.
+    min_noise : float
+        The floor on a standard deviation, in grey levels out of 255.
+    recurring_weight : float
+        The share of the history at which a colour that comes and goes is background.
+    stopped_weight : float
+        The same for a colour that came and stayed, such as a parked car's.
+    shadow : float or None
+        The darkest shadow, as a share of the background's brightness. None reports shadows too.
+    adapt_to_light : bool
+        Follow changes of the whole scene's light at once, and start afresh after a cut.
+    despeckle : bool
+        Clear stray pixels and fill pinholes in the mask.
+    white : float
+        The value of white in frames that are not uint8. By default the first frame decides.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> model, frame = vision.BackgroundModel(), np.full((48, 64), 100, np.uint8)
+    >>> masks = [model.apply(frame) for _ in range(30)]
+    >>> frame[10:20, 10:20] = 220
+    >>> int(np.count_nonzero(model.apply(frame)))
+    100
     """
 
     n_components: int = 4
@@ -128,15 +164,43 @@ class BackgroundModel(Saveable):
         self._check_settings()
 
     def apply(self, frame: ArrayLike, learning_rate: float | None = None) -> np.ndarray:
-        """Learn from a (height, width) or (height, width, 3) frame, and return its uint8 mask.
+        """Learn from one frame, and find its foreground.
 
-        The mask is 255 for foreground, and 0 for background and shadows. The first frame's is empty.
-        A `learning_rate` of 0 leaves the model as it is, and 1 forgets all earlier frames.
+        Parameters
+        ----------
+        frame : array of shape (height, width) or (height, width, 3)
+            Of the same size as the earlier ones. uint8 is fastest.
+
+        Returns
+        -------
+        uint8 ndarray of shape (height, width)
+            255 for foreground, and 0 for background and shadows. The first frame's mask is empty.
+
+        Examples
+        --------
+        >>> masks = [model.apply(frame) for frame in frames]
+        >>> int(masks[-1][15, 15]), int(masks[-1][40, 40])
+        (255, 0)
         """
         return self.apply_stack(np.asarray(frame)[None], learning_rate)[0]
 
     def apply_stack(self, frames: ArrayLike, learning_rate: float | None = None) -> np.ndarray:
-        """The masks that `apply` would give for each of `frames` in turn, in less time."""
+        """The masks that `apply` would give for each of `frames` in turn, in less time.
+
+        Parameters
+        ----------
+        frames : array of shape (n_frames, height, width) or (n_frames, height, width, 3)
+            In time order.
+
+        Returns
+        -------
+        uint8 ndarray of shape (n_frames, height, width)
+
+        Examples
+        --------
+        >>> np.count_nonzero(model.apply_stack(frames), axis=(1, 2))[-2:].tolist()
+        [0, 100]
+        """
         self._check_settings()
         if learning_rate is None:
             learning_rate = 1 / self.history
@@ -160,7 +224,18 @@ class BackgroundModel(Saveable):
         return _despeckled(masks, self.n_jobs) if self.despeckle else masks
 
     def background_image(self) -> np.ndarray:
-        """Each pixel's most usual colour in the latest light, as a uint8 frame."""
+        """Each pixel's most usual colour in the latest light, as a uint8 frame.
+
+        Returns
+        -------
+        uint8 ndarray of shape (height, width) or (height, width, 3)
+
+        Examples
+        --------
+        >>> masks = model.apply_stack(frames)
+        >>> int(model.background_image()[15, 15])
+        100
+        """
         if self._scene is None:
             raise InputError("The model has no background yet: call apply on a frame first")
         height, width, n_channels = self._scene.shape

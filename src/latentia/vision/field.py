@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import ceil, sqrt
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Field:
     present: np.ndarray  # (height, width)
     smoothness: float
 
-    def __getitem__(self, window: Any) -> "Field":
+    def __getitem__(self, window: tuple[slice | np.ndarray, ...]) -> "Field":
         return Field(self.pixels[window], self.present[window], self.smoothness)
 
     @cached_property

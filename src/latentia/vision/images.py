@@ -1,5 +1,7 @@
 """Reading, checking and writing still images."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import colorsys
 import warnings
 from pathlib import Path
@@ -8,8 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath, replacing
+
+_ARGUMENTS = """
+image : array of shape (height, width) or (height, width, channels)
+    Types other than uint8 are stretched from black to white.
+labels : array of int, of shape (height, width)
+    Each pixel's region, or -1 for none.
+path : path
+    A `.png`, `.tif`, `.tiff` or `.npy` file. It appears whole or not at all.
+"""
+
+_SETUP = """
+>>> import numpy as np
+>>> from latentia import vision
+>>> image, labels = np.full((2, 3), 90, np.uint8), np.array([[0, 0, 1], [0, -1, 1]])
+"""
 
 MAX_IMAGE_PIXELS = 150_000_000
 
@@ -23,8 +41,26 @@ _TINTS = np.array(
 )
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def read_image(path: FilePath) -> np.ndarray:
-    """An image's upright pixels: (height, width) for grey, or else with 2 to 4 channels, alpha last."""
+    """Read an image's first frame, turned upright by its EXIF tag.
+
+    Parameters
+    ----------
+    path : path
+        A PNG, JPEG, TIFF, BMP, GIF or WebP file of at most 150,000,000 pixels.
+
+    Returns
+    -------
+    ndarray of shape (height, width) or (height, width, channels)
+        Grey or RGB, then any alpha. Grey files keep their 16 or 32 bits.
+
+    Examples
+    --------
+    >>> vision.write_overlay(image, labels, "overlay.png")
+    >>> vision.read_image("overlay.png").shape
+    (2, 3, 3)
+    """
     too_large = InputError(f"{path} is past the limit of {MAX_IMAGE_PIXELS:,} pixels: scale it down first")
     # Pillow's warning of large images would come before our limit.
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
@@ -69,8 +105,24 @@ def split_alpha(image: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return pixels, present
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def overlay(image: ArrayLike, labels: ArrayLike, opacity: float = 0.4) -> np.ndarray:
-    """The image as 8-bit RGB, with each region tinted and outlined. Pixels labelled -1 are white."""
+    """The image as 8-bit RGB, with each region tinted and outlined. Pixels labelled -1 are white.
+
+    Parameters
+    ----------
+    opacity : float
+        The tint's strength, from 0 to 1.
+
+    Returns
+    -------
+    uint8 ndarray of shape (height, width, 3)
+
+    Examples
+    --------
+    >>> vision.overlay(image, labels, opacity=0)[0, 0].tolist()
+    [90, 90, 90]
+    """
     (pixels, present), regions = split_alpha(image), np.asarray(labels)
     if regions.shape != present.shape or not 0 <= opacity <= 1:
         raise InputError(f"The labels must have the shape {present.shape}, and opacity must be from 0 to 1")
@@ -87,8 +139,16 @@ def overlay(image: ArrayLike, labels: ArrayLike, opacity: float = 0.4) -> np.nda
     return picture
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def write_labels(labels: ArrayLike, path: FilePath) -> None:
-    """Write a palette image whose pixel values are the labels, with 255 for -1, or else a `.npy` array."""
+    """Write a palette image whose pixel values are the labels, with 255 for -1, or else a `.npy` array.
+
+    Examples
+    --------
+    >>> vision.write_labels(labels, "labels.npy")
+    >>> np.load("labels.npy").tolist()
+    [[0, 0, 1], [0, -1, 1]]
+    """
     regions = np.asarray(labels)
     if regions.ndim != 2 or regions.dtype.kind not in "biu" or not -1 <= regions.min() <= regions.max() < 255:
         raise InputError("Labels must be a (height, width) array of whole numbers from -1 to 254")
@@ -97,13 +157,40 @@ def write_labels(labels: ArrayLike, path: FilePath) -> None:
     _write_exactly(image, regions, path)
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def write_mask(mask: ArrayLike, path: FilePath) -> None:
-    """Write an image that is white where `mask` is positive and black elsewhere, or else a `.npy` array."""
+    """Write an image that is white where `mask` is positive and black elsewhere, or else a `.npy` array.
+
+    Parameters
+    ----------
+    mask : array of shape (height, width)
+        Booleans or numbers.
+
+    Examples
+    --------
+    >>> vision.write_mask(labels == 1, "mask.png")
+    >>> vision.read_image("mask.png").tolist()
+    [[0, 0, 255], [0, 0, 255]]
+    """
     chosen = np.asarray(mask) > 0
     _write_exactly(Image.fromarray(chosen * np.uint8(255)), chosen, path)
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def write_overlay(image: ArrayLike, labels: ArrayLike, path: FilePath) -> None:
+    """Write the picture that `overlay` makes.
+
+    Parameters
+    ----------
+    path : path
+        A PNG, JPEG or TIFF file. It appears whole or not at all.
+
+    Examples
+    --------
+    >>> vision.write_overlay(image, labels, "overlay.png")
+    >>> vision.read_image("overlay.png")[1, 1].tolist()
+    [255, 255, 255]
+    """
     check_picture_path(path)
     with replacing(path) as draft:
         Image.fromarray(overlay(image, labels)).save(draft)

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from tqdm.auto import tqdm
 
+from latentia.core.documentation import documented
 from latentia.core.files import FilePath, check_outputs, replacing
 from latentia.vision.background import BackgroundModel
 from latentia.vision.tracking import Box, Tracker
@@ -36,7 +37,19 @@ class TrackSummary:
 
 @dataclass(frozen=True)
 class TrackedVideo:
-    """What `track_video` found."""
+    """What `track_video` found.
+
+    Attributes
+    ----------
+    n_frames, width, height, fps : int, int, int, float
+        The video's length, size and frames per second.
+    tracks : tuple of TrackSummary
+        Each has `id`, `first_frame`, `last_frame`, `n_frames`, `start`, `end` and `distance`.
+    background : uint8 ndarray of shape (height, width, 3)
+        The empty scene at the end.
+    model : BackgroundModel
+        To save, or to go on with in the camera's next file.
+    """
 
     n_frames: int
     width: int
@@ -47,6 +60,7 @@ class TrackedVideo:
     model: BackgroundModel
 
 
+@documented()
 def track_video(
     path: FilePath,
     boxes: FilePath | None = None,
@@ -59,9 +73,45 @@ def track_video(
 ) -> TrackedVideo:
     """Track what moves in a video from a fixed camera, holding only a few frames at a time.
 
-    `boxes` names a CSV file to write, with a row for each track in each frame, and `annotated` a video.
-    Each appears whole or not at all. A given `model` goes on learning, in place. The default `tracker`
-    suits the video's frame rate.
+    It needs the `video` extra. Each output appears whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+        The video.
+    boxes : path
+        A CSV file to write, with a row for each track in each frame.
+    annotated : path
+        A video to write, with the boxes drawn in: `.mp4`, `.mov`, `.mkv`, `.avi` or `.webm`.
+    model : BackgroundModel
+        Your own settings, or a model to go on from. It learns in place.
+    tracker : Tracker
+        Your own settings. The default suits the video's frame rate.
+    learning_rate : float
+        As in `BackgroundModel.apply`.
+    verbose : bool
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    TrackedVideo
+        `n_frames`, `width`, `height`, `fps`, `tracks`, `background` and `model`.
+
+    Examples
+    --------
+    >>> import av
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> frames = np.full((50, 96, 128, 3), 100, np.uint8)
+    >>> for step in range(30, 50):
+    ...     frames[step, 40:56, 3 * step - 80 : 3 * step - 64] = 230
+    >>> with av.open("clip.mp4", "w") as clip:
+    ...     stream = clip.add_stream("libx264", 25, width=128, height=96)
+    ...     for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+    ...         clip.mux(stream.encode(frame))
+    >>> found = vision.track_video("clip.mp4", boxes="boxes.csv")
+    >>> found.n_frames, len(found.tracks)
+    (50, 1)
     """
     check_outputs([file for file in (boxes, annotated) if file is not None], [path])
     video = Video(path)
@@ -96,7 +146,27 @@ def track_video(
 
 
 def draw_boxes(frame: np.ndarray, boxes: list[Box]) -> np.ndarray:
-    """A copy of a uint8 frame in RGB, with each box and its id in that id's own colour."""
+    """A copy of a uint8 frame in RGB, with each box and its id in that id's own colour.
+
+    Parameters
+    ----------
+    frame : uint8 ndarray of shape (height, width) or (height, width, 3)
+        It is left as it is.
+    boxes : list of Box
+        From `Tracker.update`.
+
+    Returns
+    -------
+    uint8 ndarray of shape (height, width, 3)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> frame = np.pad(np.full((10, 10), 255, np.uint8), 20)
+    >>> vision.draw_boxes(frame, vision.Tracker(min_frames=1).update(frame)).shape
+    (50, 50, 3)
+    """
     image = Image.fromarray(frame).convert("RGB")
     draw = ImageDraw.Draw(image)
     line, font_size = max(1, min(image.size) // 250), max(10, min(image.size) // 36)

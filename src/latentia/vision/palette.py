@@ -13,13 +13,13 @@ from scipy import ndimage
 
 from latentia.core.block import Block
 from latentia.core.statistics import merge
-from latentia.core.trees import map_leaves
+from latentia.core.trees import Tree, map_leaves
 from latentia.estimators.gaussian_mixture import GaussianMixture
 from latentia.families import Gaussian
 from latentia.inputs.layout import lay_out
 from latentia.inputs.opening import open_input
 from latentia.kernels.linear import weighted_sums
-from latentia.models.emissions import Emissions, Parameters, Plan
+from latentia.models.emissions import Emissions, Parameters, Plan, Statistics
 from latentia.vision.field import Density, Field
 
 _SPARE = 5  # Clusters beyond those asked for, so that small regions get one too.
@@ -35,7 +35,7 @@ _NONE_MISSING = np.zeros(3, bool)
 @dataclass(frozen=True)
 class _State:
     weights: np.ndarray  # (K, present pixels)
-    statistics: Any
+    statistics: Statistics
     parameters: Parameters
     converged: bool = False
 
@@ -164,5 +164,5 @@ def _misfits(statistics: Any, parameters: Parameters) -> np.ndarray:
     return statistics[0].weight[0] * np.linalg.slogdet(parameters[0].covariances[0])[1] / 2
 
 
-def _pick(tree: Any, components: np.ndarray) -> Any:
+def _pick(tree: Tree, components: np.ndarray) -> Tree:
     return map_leaves(lambda leaf: leaf.take(components, axis=1), tree)

@@ -1,17 +1,20 @@
 """Image segmentation: a Gaussian mixture of the pixels, with a Potts prior that keeps regions coherent."""
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.documentation import documented
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.files import FilePath
 from latentia.core.threads import map_threads, serial_blas
+from latentia.core.types import Counts, Seed
 from latentia.engine import settings
 from latentia.estimators.gaussian_mixture import GaussianMixture
 from latentia.fitting.selection import component_counts
@@ -19,6 +22,29 @@ from latentia.vision.cutout import cut_out, known_sides
 from latentia.vision.field import Field
 from latentia.vision.images import read_image, read_scribbles, split_alpha
 from latentia.vision.palette import density_of, fit_palette
+
+_ARGUMENTS = """
+image : path, or array of shape (height, width) or (height, width, channels)
+    In any units, with 1 to 4 channels: grey or colour, then alpha.
+n_components : int, range, "auto" or GaussianMixture
+    A number of regions up to 64, several to choose from, "auto" for 1 to 10, or a fitted mixture to
+    apply as it is. With a box or scribbles, it is the number of colours on each side.
+smoothness : float
+    What each of a pixel's eight neighbours adds to the log odds of its own label. 0 gives a plain
+    mixture.
+box : (left, top, width, height)
+    Around an object. The labels are then 1 on it and 0 elsewhere.
+scribbles : path, or array of shape (height, width)
+    The same from strokes: 1 for foreground, 0 for background and -1 for unknown, or a picture with
+    strokes of pure green and pure red.
+"""
+
+_SETUP = """
+>>> import numpy as np
+>>> from latentia import vision
+>>> image = np.random.default_rng(0).normal(50, 5, (40, 60))
+>>> image[10:30, 20:50] += 100
+"""
 
 MAX_REGIONS = 64
 
@@ -29,43 +55,74 @@ _STRIP_PIXELS = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    labels: np.ndarray  # (height, width), -1 where a pixel is transparent or NaN
+    """What `segmentation_of` found.
+
+    Attributes
+    ----------
+    labels : ndarray of int, of shape (height, width)
+        Each pixel's region, or -1 where it is transparent or NaN.
+    image : ndarray
+        The pixels that were given or read.
+    mixtures : tuple of GaussianMixture
+        One for all regions, or the background's and the foreground's.
+    converged : bool
+        Whether the pixels had stopped changing regions.
+    log_likelihood : float
+        Of all present pixels under the mixture, without the spatial prior.
+    shares : ndarray of shape (n_regions,)
+        Of the present pixels.
+    colours : ndarray of shape (n_regions, channels)
+        Each region's mean, or NaN if it is empty.
+    notes : tuple of str
+        What `segment` would have warned of.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> found = vision.segmentation_of(np.tile([10] * 30 + [200] * 10, (40, 1)), 2)
+    >>> found.shares.tolist(), found.is_mask
+    ([0.75, 0.25], False)
+    """
+
+    labels: np.ndarray
     image: np.ndarray
-    mixtures: tuple[GaussianMixture, ...]  # One for all regions, or the background's and the foreground's.
+    mixtures: tuple[GaussianMixture, ...]
     converged: bool
-    log_likelihood: float  # Of all present pixels under the mixture, without the spatial prior.
-    shares: np.ndarray  # (K,) of the present pixels
-    colours: np.ndarray  # (K, channels): each region's mean, NaN if it is empty
+    log_likelihood: float
+    shares: np.ndarray
+    colours: np.ndarray
     notes: tuple[str, ...]
 
     @property
     def is_mask(self) -> bool:
+        """Whether a box or scribbles made the labels 1 for foreground and 0 for background."""
         return len(self.mixtures) == 2
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def segment(
     image: ArrayLike | FilePath,
-    n_components: Any = "auto",
+    n_components: Counts | GaussianMixture = "auto",
     *,
     smoothness: float = 1.0,
     box: Sequence[int] | None = None,
     scribbles: ArrayLike | FilePath | None = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """Label each pixel with its region, from 0 for the darkest. Transparent and NaN pixels get -1.
 
-    Parameters
-    ----------
-    image : A path, or an array in any units: (height, width), or with 1 to 4 channels, alpha last.
-    n_components : A number of regions, a range to choose from, "auto", or a fitted `GaussianMixture`
-        to apply as it is. With a box or scribbles, it is the number of colours on each side.
-    smoothness : What each of a pixel's eight neighbours adds to the log odds of its own label.
-        0 gives a plain mixture.
-    box : (left, top, width, height) around an object. The labels are then 1 on it and 0 elsewhere.
-    scribbles : The same from strokes: an array of 1 (foreground), 0 (background) and -1 (unknown),
-        or the path of a picture with strokes of pure green and pure red.
-    n_jobs : Threads; all cores by default. The results do not depend on it.
+    Returns
+    -------
+    ndarray of int, of shape (height, width)
+
+    Examples
+    --------
+    >>> np.bincount(vision.segment(image).ravel()).tolist()
+    [1800, 600]
+    >>> int(vision.segment(image, box=(15, 5, 40, 30)).sum())
+    600
     """
     field = _field(_loaded(image), smoothness)
     labels, _, notes = _label(field, n_components, box, scribbles, random_state, n_jobs)
@@ -74,17 +131,29 @@ def segment(
     return labels
 
 
+@documented(_ARGUMENTS, setup=_SETUP)
 def segmentation_of(
     image: ArrayLike | FilePath,
-    n_components: Any = "auto",
+    n_components: Counts | GaussianMixture = "auto",
     *,
     smoothness: float = 1.0,
     box: Sequence[int] | None = None,
     scribbles: ArrayLike | FilePath | None = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Segmentation:
-    """As `segment`, with the fitted mixture and a description of each region. Notes replace warnings."""
+    """As `segment`, with the fitted mixture and a description of each region. Notes replace warnings.
+
+    Returns
+    -------
+    Segmentation
+        `labels`, `shares`, `colours`, `mixtures`, `log_likelihood`, `converged` and `notes`.
+
+    Examples
+    --------
+    >>> vision.segmentation_of(image, 2).colours.round().tolist()
+    [[50.0], [150.0]]
+    """
     field = _field(pixels := _loaded(image), smoothness)
     labels, mixtures, notes = _label(field, n_components, box, scribbles, random_state, n_jobs)
     n_regions = mixtures[0].n_components_ if len(mixtures) == 1 else 2
@@ -124,14 +193,19 @@ def _field(image: np.ndarray, smoothness: float) -> Field:
 
 
 def _label(
-    field: Field, n_components: Any, box: Any, scribbles: Any, random_state: Any, n_jobs: int | None
+    field: Field,
+    n_components: Counts | GaussianMixture,
+    box: Sequence[int] | None,
+    scribbles: ArrayLike | FilePath | None,
+    random_state: Seed,
+    n_jobs: int | None,
 ) -> tuple[np.ndarray, list[GaussianMixture], list[str]]:
     guided, rng, notes = box is not None or scribbles is not None, settings.generator_from(random_state), []
     # The inner fits are cut short on purpose, and what they have to say is not about the result.
     with serial_blas(), warnings.catch_warnings(action="ignore", category=UserWarning):
         if hasattr(n_components, "fit"):
-            _check_mixture(n_components, field, guided)
-            return _apply(n_components, field, n_jobs), [n_components], []
+            mixture = _checked_mixture(n_components, field, guided)
+            return _apply(mixture, field, n_jobs), [mixture], []
         counts = component_counts(n_components)
         if counts and max(counts) > MAX_REGIONS:
             raise InputError(f"n_components can be at most {MAX_REGIONS} for an image, not {max(counts)}")
@@ -159,7 +233,7 @@ def _apply(mixture: GaussianMixture, field: Field, n_jobs: int | None) -> np.nda
     return field.labels(lambda tile: field[tile].evidence(density), n_jobs)
 
 
-def _check_mixture(mixture: Any, field: Field, guided: bool) -> None:
+def _checked_mixture(mixture: object, field: Field, guided: bool) -> GaussianMixture:
     if not isinstance(mixture, GaussianMixture) or guided:
         raise InputError("Only a latentia GaussianMixture can be applied, and without a box or scribbles")
     if len(mixture.model_.schema.names) != field.pixels.shape[2]:
@@ -167,3 +241,4 @@ def _check_mixture(mixture: Any, field: Field, guided: bool) -> None:
             f"The mixture was fitted to {mixture.n_features_in_} channel(s), "
             f"but the image has {field.pixels.shape[2]}"
         )
+    return mixture

@@ -5,6 +5,8 @@ predictions fall in one region share it, so that they keep their ids through a c
 are paired with regions by the Hungarian method.
 """
 
+from __future__ import annotations  # help() then shows the types' short names.
+
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
+from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.vision.regions import find_regions
 
@@ -82,14 +85,26 @@ class _Track:
         return np.where(distance < reach, distance + misfit / 2 + 0.5 * (self.id == 0), np.inf)
 
 
+@documented()
 class Tracker:
     """Turns a sequence of foreground masks into boxes with stable ids.
 
     Parameters
     ----------
-    min_area : The fewest pixels in a region. By default 0.04% of the frame, and at least 9.
-    patience : The frames for which a track that is out of sight keeps its id.
-    min_frames : The frames in a row that a region must last before it gets an id and is reported.
+    min_area : float
+        The fewest pixels in a region. By default 0.04% of the frame, and at least 9.
+    patience : int
+        The frames for which a track that is out of sight keeps its id.
+    min_frames : int
+        The frames in a row that a region must last before it gets an id and is reported.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> tracker, mask = vision.Tracker(), np.pad(np.ones((10, 10)), 20)
+    >>> [len(tracker.update(np.roll(mask, step, axis=1))) for step in range(5)]
+    [0, 0, 0, 1, 1]
     """
 
     def __init__(self, min_area: float | None = None, patience: int = 20, min_frames: int = 4) -> None:
@@ -100,7 +115,25 @@ class Tracker:
         self._n_ids = 0
 
     def update(self, mask: ArrayLike) -> list[Box]:
-        """Take the next mask, nonzero for foreground, and return the tracks in view, in order of id."""
+        """Take the next frame's mask, and return the tracks in view.
+
+        Parameters
+        ----------
+        mask : array of shape (height, width)
+            Nonzero for foreground.
+
+        Returns
+        -------
+        list of Box
+            In order of `id`. `x` and `y` are the top left corner, and a `merged` box shares its region.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from latentia import vision
+        >>> vision.Tracker(min_frames=1).update(np.pad(np.ones((10, 10)), 20))
+        [Box(id=1, x=20, y=20, width=10, height=10, merged=False)]
+        """
         mask = np.asarray(mask)
         if mask.ndim != 2 or mask.size == 0:
             raise InputError(f"A mask must be (height, width), but its shape is {mask.shape}")

@@ -4,13 +4,16 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from latentia.core.errors import InputError, import_extra
 from latentia.core.files import FilePath, replacing
 from latentia.vision.frames import check_frame_size
+
+if TYPE_CHECKING:  # PyAV is optional.
+    from av.container import InputContainer
 
 _H264 = ("libx264", {"preset": "veryfast", "crf": "20"})
 _VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"})
@@ -50,7 +53,7 @@ class Video:
                 raise InputError(f"{self.path} is damaged: none of its frames can be decoded")
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Any, Any]]:
+    def _opened(self) -> Iterator[tuple["InputContainer", Any]]:
         av = import_extra("av", "video")
         if not self.path.is_file():
             raise FileNotFoundError(f"There is no video file at {self.path}")
@@ -72,7 +75,7 @@ class Video:
                 f"{self.path} is truncated, damaged or not a video ({error.strerror})"
             ) from error
 
-    def _count_frames(self, container: Any, stream: Any) -> int:
+    def _count_frames(self, container: "InputContainer", stream: Any) -> int:
         """Skim the packets without decoding them, so that a truncated file fails before any work is done."""
         n_frames, end, cut_short = 0, 0.0, False
         for packet in container.demux():

@@ -108,7 +108,7 @@ class AroundMeans:
     family: Any
     means: np.ndarray  # (R, K, D)
     ellipses: Ellipses
-    offsets: Any  # Added to each component's log density.
+    offsets: np.ndarray | float  # Added to each component's log density.
     missing: bool
 
     def __call__(self, block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Moments]]:
@@ -132,7 +132,9 @@ class AroundMeans:
         gaps = self.ellipses.condition(rows)
         return rows, gaps, *self.ellipses.distances(rows, gaps)
 
-    def constants(self, log_determinants: Any = None, n_observed: Any = None) -> np.ndarray:
+    def constants(
+        self, log_determinants: np.ndarray | None = None, n_observed: np.ndarray | None = None
+    ) -> np.ndarray:
         """The log density at the mean, (M, patterns). By default that of a complete row."""
         if log_determinants is None:
             log_determinants, n_observed = self.ellipses.log_determinants, self.means.shape[-1]

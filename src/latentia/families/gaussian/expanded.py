@@ -39,7 +39,7 @@ class Expansion:
         ]
 
     def density(
-        self, means: np.ndarray, precision: Precision, offsets: np.ndarray, missing: bool
+        self, means: np.ndarray, precision: Precision, offsets: np.ndarray | float, missing: bool
     ) -> Linear | None:
         """None where this form would be inexact, slow, or unable to handle the missing cells."""
         size = len(self.terms)
@@ -103,7 +103,7 @@ class Expansion:
         )
 
     def _independent(
-        self, shift: np.ndarray, inverse: np.ndarray, offsets: np.ndarray, missing: bool
+        self, shift: np.ndarray, inverse: np.ndarray, offsets: np.ndarray | float, missing: bool
     ) -> Linear:
         size, pull = len(self.terms), inverse * shift
         per_cell = (np.log(inverse / (2 * np.pi * self.spread**2)) - pull * shift) / 2

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments, per_matrix, square
 from latentia.core.storage import stored
-from latentia.core.trees import choose
+from latentia.core.trees import ArrayTree, Record, choose
 from latentia.families.base import EMPTY, Columns, Family, General, Linear, Trait, mean_and_deviation, state
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
@@ -27,6 +27,16 @@ _SINGULAR = 1e-12
 _NEEDLE = 1e-3
 
 
+class GaussianParameters(Record, Protocol):
+    """What the parameters of the Gaussian family and of those built on it all have."""
+
+    @property
+    def means(self) -> np.ndarray: ...
+
+    @property
+    def covariances(self) -> np.ndarray: ...
+
+
 @stored
 @dataclass(frozen=True)
 class MeansAndCovariances:
@@ -34,10 +44,28 @@ class MeansAndCovariances:
     covariances: np.ndarray  # (R, K, D, D), or (R, K, D) for a diagonal structure
 
 
+# Parameters are in the data's units, and statistics are standardised.
 @stored
 @dataclass(frozen=True, eq=False)
 class Gaussian(Family):
-    """Jointly normal columns. Parameters are in the data's units, and statistics are standardised."""
+    """Jointly normal columns.
+
+    The parameters are `means`, of shape (n_components, n_columns), and `covariances`, in the data's
+    units. The prior is `NormalInverseWishart`.
+
+    Parameters
+    ----------
+    covariance_type : str, optional
+        "full", "tied", "diag", "spherical" or one of mclust's codes. None takes the estimator's.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Gaussian
+    >>> model = latentia.Mixture(1, Gaussian("diag")).fit([[1.0], [2.0], [6.0]])
+    >>> model.means_.round(2).tolist()
+    [[3.0]]
+    """
 
     name = "gaussian"
 
@@ -61,7 +89,7 @@ class Gaussian(Family):
         resolution = Resolution.of(values, pool.row_weights)
         return replace(bound, centre=centre, spread=np.where(spread > 0, spread, 1), resolution=resolution)
 
-    def with_prior(self, prior: Any, n_components: int) -> Self:
+    def with_prior(self, prior: object, n_components: int) -> Self:
         prior = NormalInverseWishart() if prior is True else prior
         if not isinstance(prior, NormalInverseWishart):
             return super().with_prior(prior, n_components)
@@ -83,10 +111,10 @@ class Gaussian(Family):
             self, parameters.means, Ellipses(parameters.means, precision), offsets, missing
         )
 
-    def maximize(self, statistics: Any, previous: Any) -> Any:
+    def maximize(self, statistics: Any, previous: Any) -> GaussianParameters:
         return MeansAndCovariances(*self._estimate(statistics, statistics.weight, previous))
 
-    def start(self, block: Block, weights: np.ndarray) -> Any:
+    def start(self, block: Block, weights: np.ndarray) -> GaussianParameters:
         return MeansAndCovariances(
             *self._estimate(own := self.partition_moments(block, weights), own.weight, None)
         )
@@ -111,10 +139,10 @@ class Gaussian(Family):
             * self.units
         )
 
-    def log_prior(self, parameters: Any) -> Any:
+    def log_prior(self, parameters: Any) -> np.ndarray | float:
         return 0.0 if self.prior is None else self.prior.log_density(parameters.means, parameters.covariances)
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: GaussianParameters, n_components: int) -> dict[str, int]:
         size = len(self.centre)
         return {"means": n_components * size, "covariances": self.structure.n_parameters(n_components, size)}
 
@@ -128,7 +156,7 @@ class Gaussian(Family):
             return 1.5, 2.95
         return (size + 0.5 if self.structure.shape == "V" else 1.5), 2 * (size + 1) + 1e-6
 
-    def collapsed(self, parameters: Any) -> Any:
+    def collapsed(self, parameters: GaussianParameters) -> np.ndarray | bool:
         if self.prior is not None or "covariances" in self.fixed:
             return False
         covariances = parameters.covariances
@@ -145,7 +173,7 @@ class Gaussian(Family):
         )
         return algebra.below(covariances, floor + (1.001 * (self.ridge or 0)) * ~self.resolution.coarse)
 
-    def needles(self, parameters: Any, counts: np.ndarray) -> Any:
+    def needles(self, parameters: GaussianParameters, counts: np.ndarray) -> np.ndarray | bool:
         covariances = parameters.covariances
         if self.prior is not None or self.structure.is_tied or covariances.shape[:2] != counts.shape:
             return False
@@ -168,7 +196,7 @@ class Gaussian(Family):
         Domain(self.columns.index.shape).check(self.centre, f"The {self.name} family's centre")
         above(0, self.columns.index.shape).check(self.spread, f"The {self.name} family's spread")
 
-    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+    def traits(self, parameters: GaussianParameters, n_components: int) -> list[Trait]:
         deviations = np.sqrt(algebra.diagonal(parameters.covariances[None])[0])
         return [
             Trait(*line) for line in zip(self.columns.names, parameters.means.T, deviations.T, strict=True)
@@ -179,13 +207,13 @@ class Gaussian(Family):
     ) -> np.ndarray:
         return self._draw(parameters, self.values(block), components, rng, 1.0)
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: GaussianParameters, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return self._ellipses(parameters).complete(self.values(block), responsibilities)
 
     def embed(self, block: Block) -> np.ndarray:
         return np.nan_to_num(self._standardized(block))
 
-    def standardize(self, parameters: Any) -> Any:
+    def standardize(self, parameters: Any) -> ArrayTree:
         return parameters.means / self.spread, parameters.covariances / self.units
 
     @property
@@ -202,7 +230,7 @@ class Gaussian(Family):
         return not self.ridge
 
     def _estimate(
-        self, statistics: Moments, counts: np.ndarray, previous: Any
+        self, statistics: Moments, counts: np.ndarray, previous: GaussianParameters | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Means and covariances. `counts` differ from the moments' weights only for Student's t."""
         data = Moments(
@@ -266,11 +294,11 @@ class Gaussian(Family):
 
     def _draw(
         self,
-        parameters: Any,
+        parameters: GaussianParameters,
         values: np.ndarray,
         components: np.ndarray,
         rng: np.random.Generator,
-        stretch: Any,
+        stretch: np.ndarray | float,
     ) -> np.ndarray:
         """Draw whole rows, then move each so that it agrees with the observed cells."""
         draws = rng.standard_normal(values.shape) * stretch
@@ -284,7 +312,7 @@ class Gaussian(Family):
             draws[:, rows] = noise + component.complete(values[:, rows] - noise, np.ones((1, rows.sum())))
         return draws
 
-    def _offsets(self, parameters: Any) -> Any:
+    def _offsets(self, parameters: Any) -> np.ndarray | float:
         """What to add to each component's log density."""
         return 0.0
 
@@ -292,7 +320,7 @@ class Gaussian(Family):
         return (self.values(block) - self.centre[:, None]) / self.spread[:, None]
 
     @staticmethod
-    def _ellipses(parameters: Any) -> Ellipses:
+    def _ellipses(parameters: GaussianParameters) -> Ellipses:
         return Ellipses(parameters.means[None], Precision.of(parameters.covariances[None]))
 
     @cached_property

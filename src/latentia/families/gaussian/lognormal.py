@@ -1,7 +1,6 @@
 """Positive measurements whose logarithms are Gaussian."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,31 @@ from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.storage import stored
 from latentia.families.base import Family, Trait
-from latentia.families.gaussian.family import Gaussian
+from latentia.families.gaussian.family import Gaussian, GaussianParameters
 from latentia.kernels.features import Feature, logarithm
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Lognormal(Gaussian):
-    """Independent lognormal columns. `means` and `covariances` (variances) are those of the logarithms."""
+    """Independent columns above 0, whose logarithms are normal.
+
+    The parameters are the `means` and `covariances` (variances) of the logarithms, of shape
+    (n_components, n_columns). The prior is `NormalInverseWishart`.
+
+    Parameters
+    ----------
+    covariance_type : str, default='diag'
+        A diagonal structure, such as "diag" or "spherical".
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Lognormal
+    >>> model = latentia.Mixture(1, Lognormal()).fit([[1.0], [10.0], [100.0]])
+    >>> model.means_.round(2).tolist()
+    [[2.3]]
+    """
 
     name = "lognormal"
     support = "numbers above 0"
@@ -39,15 +55,15 @@ class Lognormal(Gaussian):
     def log_base(self, block: Block) -> np.ndarray:
         return -np.nansum(self.values(block), axis=0)
 
-    def traits(self, parameters: Any, n_components: int) -> list[Trait]:
+    def traits(self, parameters: GaussianParameters, n_components: int) -> list[Trait]:
         means = np.exp(parameters.means + parameters.covariances / 2)
         deviations = means * np.sqrt(np.expm1(parameters.covariances))
         return [Trait(*line) for line in zip(self.columns.names, means.T, deviations.T, strict=True)]
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: GaussianParameters, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         return np.exp(super().draw(parameters, block, components, rng))
 
-    def guess(self, parameters: Any, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def guess(self, parameters: GaussianParameters, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return Family.guess(self, parameters, block, responsibilities)

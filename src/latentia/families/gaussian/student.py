@@ -1,7 +1,6 @@
 """Student's t: a Gaussian whose precision each row multiplies by a hidden gamma factor."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -10,11 +9,12 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments
 from latentia.core.storage import stored
-from latentia.families.base import General
+from latentia.core.trees import ArrayTree
+from latentia.families.base import Collector, General
 from latentia.families.gamma import solve_shape
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import AroundMeans, Ellipses
-from latentia.families.gaussian.family import Gaussian
+from latentia.families.gaussian.family import Gaussian, GaussianParameters
 
 _FIRST_FREEDOM, _LEAST_FREEDOM, _MOST_FREEDOM = 6.0, 0.5, 200.0
 
@@ -30,7 +30,27 @@ class StudentParameters:
 @stored
 @dataclass(frozen=True, eq=False)
 class Student(Gaussian):
-    """Jointly t-distributed columns, for heavy tails. Each component learns its degrees of freedom."""
+    """Jointly t-distributed columns, for heavy tails. Each component learns its degrees of freedom.
+
+    The parameters are `means`, of shape (n_components, n_columns); `covariances`, which are the scale
+    matrices; and `degrees_of_freedom`, of shape (n_components,), from 0.5 to 200. The prior is
+    `NormalInverseWishart`.
+
+    Parameters
+    ----------
+    covariance_type : str, optional
+        "full", "tied", "diag", "spherical" or one of mclust's codes. None takes the estimator's.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import Student
+    >>> import numpy as np
+    >>> X = 10 + np.random.default_rng(0).standard_t(2, (500, 1))
+    >>> model = latentia.Mixture(1, Student()).fit(X)
+    >>> model.means_.round().tolist()
+    [[10.0]]
+    """
 
     name = "student"
 
@@ -39,7 +59,7 @@ class Student(Gaussian):
         around = AroundMeans(self, parameters.means, ellipses, 0.0, missing)
         freedom = parameters.degrees_of_freedom.reshape(-1, 1)
 
-        def evaluate(block: Block) -> tuple[np.ndarray, Any]:
+        def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
             rows, gaps, stretch, log_determinants = around.measure(block)
             stretch /= freedom
             log_density = np.log1p(stretch)
@@ -75,7 +95,9 @@ class Student(Gaussian):
 
         return evaluate
 
-    def maximize(self, statistics: Any, previous: Any) -> StudentParameters:
+    def maximize(
+        self, statistics: tuple[Moments, np.ndarray, np.ndarray], previous: StudentParameters
+    ) -> StudentParameters:
         moments, counts, spread = statistics
         freedom = np.maximum(2 * solve_shape(spread / counts, _MOST_FREEDOM / 2), _LEAST_FREEDOM)
         return StudentParameters(
@@ -89,11 +111,11 @@ class Student(Gaussian):
     def domains(self, parameters: StudentParameters, n_components: int) -> dict[str, Domain]:
         return super().domains(parameters, n_components) | {"degrees_of_freedom": above(0, (n_components,))}
 
-    def count_parameters(self, parameters: Any, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: GaussianParameters, n_components: int) -> dict[str, int]:
         return super().count_parameters(parameters, n_components) | {"degrees_of_freedom": n_components}
 
     def draw(
-        self, parameters: Any, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: StudentParameters, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         values = self.values(block)
         squared = self._ellipses(parameters).distances_of(values)
@@ -115,5 +137,5 @@ class Student(Gaussian):
         """Its tails can take all other rows, once a share df / (df + D) of the rows are tied."""
         return True
 
-    def standardize(self, parameters: Any) -> Any:
+    def standardize(self, parameters: StudentParameters) -> ArrayTree:
         return super().standardize(parameters), 1 / parameters.degrees_of_freedom

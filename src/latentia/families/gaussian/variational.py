@@ -5,6 +5,7 @@ for diagonal and spherical ones. Where components or columns share a block, its 
 are those stated here times the number of sharers, which is scikit-learn's convention.
 """
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -103,7 +104,7 @@ class VariationalGaussian(Gaussian):
             - size / parameters.mean_precision
         ) / 2
 
-    def _over_blocks(self, function: Any, freedom: np.ndarray) -> np.ndarray:
+    def _over_blocks(self, function: Callable[[np.ndarray], np.ndarray], freedom: np.ndarray) -> np.ndarray:
         """The multivariate gamma or digamma function of freedom / 2, summed over a precision's blocks."""
         terms = function((freedom[..., None] - np.arange(self._block_size)) / 2)
         return terms.sum(axis=-1) * (len(self.centre) // self._block_size)

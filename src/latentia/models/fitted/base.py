@@ -64,7 +64,7 @@ class FittedModel(ABC):
 
     # Reading rows
 
-    def blocks(self, source: Input, solving: bool = True) -> Source:
+    def blocks(self, source: Input, solving: bool = True) -> Source[Block]:
         """For one pass. `solving` fills the blank cells that a dependent column determines."""
         return source.chunks.transient(self._cutter(source, solving))
 
