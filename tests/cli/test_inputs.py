@@ -1,10 +1,16 @@
 """Files as people save them, through the whole command."""
 
+import json
+import subprocess
+import sys
+from functools import partial
+
 import dask.dataframe
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from support import table
 
@@ -156,3 +162,36 @@ def test_predict_refuses_durations_in_another_unit(run):
         == 0
     )
     assert "another unit" in run("predict", "m", "minutes.csv")[2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "new"), [({1: "bad", 3: "good"}, [1, 3]), ({1: "bad", 2: "fair", 3: "good"}, [1, 3, 4])]
+)
+def test_predict_reads_labelled_codes_as_the_fit_did(run, labels, new):
+    write = partial(pyreadstat.write_sav, variable_value_labels={"g": labels})
+    write(pd.DataFrame({"g": [1, 3, 2] * 20, "x": np.arange(60) ** 0.5}), "old.sav")
+    write(pd.DataFrame({"g": new, "x": np.arange(len(new)) ** 0.5}), "new.sav")
+    assert run("cluster", "old.sav", "-k", 1, "--model", "m", "-o", "old.csv")[0] == 0
+    assert run("predict", "m", "new.sav", "-o", "new.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("new.csv")[:2], pd.read_csv("old.csv")[:2], check_dtype=False)
+
+
+@pytest.mark.parametrize("limit", [0, 10**9])
+def test_periods_are_dates_whether_or_not_the_file_is_streamed(tmp_path, limit):
+    periods = {
+        name: pd.period_range("1998-01", periods=8, freq=name).repeat(34) for name in ("M", "W", "Q-MAR")
+    }
+    FAITHFUL.assign(**periods).to_parquet(tmp_path / "t.parquet")
+    # Arrow knows of periods only once pandas is imported, which the command does not need.
+    code = f"""
+import latentia
+from latentia.cli import large
+from latentia.cli.main import main
+large.STREAMED_CELLS = {limit}
+assert list(latentia.Mixture(1).fit("t.parquet").families_) == {list(FAITHFUL)}
+main("cluster t.parquet -k 1 --json -o o.csv".split())
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
+    assert list(json.loads(done.stdout)["columns"]) == list(FAITHFUL)
+    written = pd.read_csv(tmp_path / "o.csv")
+    assert [list(written[name]) for name in periods] == [list(own.astype(str)) for own in periods.values()]

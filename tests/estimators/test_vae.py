@@ -202,8 +202,6 @@ class NoTorch:
         if name == "torch":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, NoTorch())
-from support import SHARED
-
 import latentia
 latentia.VAE().fit([[0], [1]])
 """

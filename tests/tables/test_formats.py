@@ -214,3 +214,39 @@ def test_a_pipe_that_claims_to_be_seekable_loses_nothing(monkeypatch):
     monkeypatch.setattr("sys.stdin", sys.__stdin__)
     monkeypatch.setattr("latentia.tables.formats.open", lambda *_, **__: Pipe(CLEAN.encode()), raising=False)
     assert read_table("-").frame.to_pydict() == VALUES
+
+
+@pytest.mark.parametrize("code", ["mood=9", "mood=Refused", "9"])
+def test_a_labelled_value_is_missing_by_its_code_or_its_label(tmp_path, code):
+    labels = {"mood": {1: "sad", 2: "glad", 9: "refused"}}
+    pyreadstat.write_sav(pd.DataFrame({"mood": [2, 9, 1]}), tmp_path / "t", variable_value_labels=labels)
+    table = read_table(tmp_path / "t", missing=[code])
+    assert table.frame["mood"].to_pylist() == ["glad", None, "sad"]
+    assert table.original["mood"].to_pylist() == ["glad", "refused", "sad"]
+
+
+def test_statas_periods_are_the_dates_that_pandas_reads(tmp_path):
+    formats = {name: name for name in ("tw", "tm", "tq", "th", "td")}
+    days = pd.to_datetime(["2000-08-17", None, "1955-12-31"])
+    pd.DataFrame(dict.fromkeys(formats, days)).assign(x=1).to_stata(
+        tmp_path / "t", convert_dates=formats, write_index=False
+    )
+    table, expected = read_table(tmp_path / "t"), pd.read_stata(tmp_path / "t")[list(formats)]
+    assert table.dates == set(formats)
+    pd.testing.assert_frame_equal(table.frame.to_pandas()[list(formats)], expected.astype("M8[us]"))
+
+
+def test_a_bare_na_among_quoted_months_is_blank(read):
+    assert read('"a","d"\n1,"Oct18"\n2,"Oct24"\n3,NA\n4,"Nov14"\n5,"late"').frame["d"].null_count == 1
+
+
+@pytest.mark.filterwarnings("ignore:Period.*deprecated")
+@pytest.mark.parametrize("frequency", ["W", "W-WED", "2W", "B", "2M", "Q", "D", "h", "15min", "s", "ms"])
+def test_periods_start_when_pandas_says(tmp_path, frequency):
+    periods = pd.Series(pd.period_range("1969-12-10", periods=30, freq=frequency)).mask(np.arange(30) == 3)
+    frame = pd.DataFrame({"t": periods, "x": 1})
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for name in ("t.parquet", "t.csv"):
+        found = read_table(tmp_path / name).frame["t"].to_numpy()
+        np.testing.assert_array_equal(found, periods.dt.start_time.to_numpy())

@@ -314,3 +314,31 @@ def test_a_word_and_a_number_may_be_one_cell(read):
     assert read("room label\n" + "Room 1\nRoom 2\n" * 3).frame.column_names == ["room label"]
     assert "sep=;" in read("net income\n30 150\n41 172\n").notes[0]
     assert read("sep=;\nnet income\n30 150\n41 172\n").frame.to_pydict() == {"net income": [30150, 41172]}
+
+
+@pytest.mark.parametrize("n_rows", [3, 60])
+@pytest.mark.parametrize("place", range(3))
+def test_a_blank_between_spaces_never_shifts_a_row(read, n_rows, place):
+    frame = pd.DataFrame(np.random.default_rng(0).random((n_rows, 3)), columns=list("abc"))
+    frame.iloc[-2, place] = np.nan
+    with pytest.raises(InputError, match=f"line {n_rows} has 2 of 3 cells"):
+        read(frame.to_string(index=False, na_rep=""))
+    np.testing.assert_allclose(read(frame.to_string(index=False)).frame.to_pandas(), frame, atol=1e-6)
+
+
+SPACED = "invest income cons\n180 451 415\n179 465 421\n185 485 434\n192 493 448\n"
+
+
+@pytest.mark.parametrize(
+    "title",
+    ["Quarterly data", "West German data, 1960 to 1982", "# measured in spring", "Data\n\nfrom the bank too"],
+)
+def test_a_title_above_spaced_columns_is_skipped(read, title):
+    assert read(f"{title}\n{SPACED}").frame.equals(read(SPACED).frame)
+
+
+def test_a_title_with_a_word_for_each_spaced_column_is_asked_about(read):
+    with pytest.raises(InputError, match="--header 2 or --header 1-2"):
+        read(f"West German data\n{SPACED}")
+    assert read(f"West German data\n{SPACED}", header=2).frame.equals(read(SPACED).frame)
+    assert read(SPACED.replace("\n", "\n(DM) (DM) (DM)\n", 1)).frame.equals(read(SPACED).frame)

@@ -11,7 +11,7 @@ from latentia.core.errors import InputError
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input, open_parquet
 from latentia.sources.base import MemorySource, StreamSource
-from latentia.tables import missing
+from latentia.tables import missing, periods
 from latentia.tables.arrays import to_arrow
 from latentia.tables.columns import read_stored
 
@@ -31,7 +31,7 @@ class LargeTable:
         path = Path(arguments.input)
         try:
             if path.is_dir() or (path.is_file() and path.suffix.lower() == ".parquet"):
-                source = open_parquet([path], arguments.jobs, with_index=True)
+                source = open_parquet([path], arguments.jobs, as_stored=True)
             elif path.is_file() and path.suffix.lower() == ".npy":
                 source = open_input(path, arguments.jobs)
             else:
@@ -49,7 +49,7 @@ class LargeTable:
         blank = missing.Codes(arguments.missing, names, "--missing")
         accepted = missing.Codes(arguments.not_missing, names, "--not-missing")
         problems = {}
-        for name, cells in zip(names, as_table(next(_chunks(source))).columns, strict=True):
+        for name, cells in zip(names, periods.as_dates(as_table(next(_chunks(source)))).columns, strict=True):
             values = missing.without_codes(read_stored(cells).values, blank.of(name))
             if found := missing.suspect_number(values, accepted.of(name)):
                 row, reason = found
@@ -59,10 +59,11 @@ class LargeTable:
     def chunks(self) -> Iterator[Chunk]:
         return _chunks(self.source)
 
-    def without_codes(self, chunk: Chunk) -> Chunk:
-        if not self.blank.pairs:
+    def to_model(self, chunk: Chunk) -> Chunk:
+        """With periods as dates, and blanks for the codes that the user named."""
+        if not self.blank.pairs and not chunk.is_frame:
             return chunk
-        table = as_table(chunk)
+        table = periods.as_dates(as_table(chunk))
         columns = [missing.without_codes(table[name], self.blank.of(name)) for name in self.names]
         return Chunk.of(pa.table(columns, schema=table.schema), chunk.first_row)
 

@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from latentia.cli.large import LargeTable
+from latentia.cli.large import LargeTable, as_table
 from latentia.core.errors import InputError, listing
+from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input
-from latentia.tables import Table, read_table, table_suffix
+from latentia.tables import Table, periods, read_table, table_suffix
 from latentia.tables.arrays import to_arrow
 from latentia.tables.excel import check_room
 from latentia.tables.index import index_names, with_word_labels
@@ -44,6 +45,7 @@ class Sheet:
         as_text: Iterable[str | None] = (),
         may_stream: bool = False,
         not_missing: Collection[str] = (),
+        labelled: Iterable[str] | None = None,
     ) -> "Sheet":
         """The input, once it is known that the output can hold it."""
         path, output = arguments.input, arguments.output or "-"
@@ -53,6 +55,7 @@ class Sheet:
             table, names, n_rows, cells = large, large.names, large.source.n_rows, None
         else:
             options = {name: getattr(arguments, name) for name in _READING_OPTIONS}
+            options["labelled"] = None if labelled is None else _AnyCase(map(_folded, labelled))
             texts = _AnyCase(_folded(name) for name in as_text if name)
             # A suspect cell is an error if its column is used, and is nothing if it is not.
             with warnings.catch_warnings(action="ignore", category=SuspectWarning):
@@ -99,7 +102,7 @@ class Sheet:
         if isinstance(self.table, Table):
             return self.data(names, excused)
         self._checked(names, excused)
-        return self.table.source.map(self.table.without_codes)
+        return self.table.source.map(self.table.to_model)
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -121,6 +124,11 @@ class Sheet:
         """The input's own cells, as the output's format can hold them."""
         assert isinstance(self.table, Table)
         return for_format(self.table, table_suffix(self.output))
+
+    def streamed_rows(self, chunk: Chunk) -> pa.Table:
+        """As `rows`, for a chunk of a streamed file."""
+        rows = as_table(chunk)
+        return rows if table_suffix(self.output) == ".parquet" else periods.as_text(rows)
 
     def reword(self, message: str) -> str:
         """Rows counted from 0 become the file's own line numbers."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import latentia
 from latentia.cli.fills import with_fills
-from latentia.cli.large import LargeTable, as_table
+from latentia.cli.large import LargeTable
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError
@@ -26,6 +26,7 @@ from latentia.inputs.opening import Input
 from latentia.models.fitted import FittedModel
 from latentia.tables import Table, write_table
 from latentia.tables.arrays import as_numpy
+from latentia.tables.layout import kind_of
 from latentia.tables.missing import markers_among, without_markers
 
 _OTHER_UNIT = 20  # A third of the 60 between units, which leaves room for unusual rows.
@@ -86,7 +87,9 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     # The model's levels settle whether NA is one of them.
     known = [f"{name}={level}" for name, levels in words.items() for level in markers_among(levels)]
     may_stream = core is model and not hasattr(core, "transmat_")
-    sheet = Sheet.read(arguments, [*words, identifier], may_stream, not_missing=known)
+    # They also settle whether Stata's and SPSS's codes are read as their labels.
+    labelled = [name for name, levels in words.items() if {kind_of(level) for level in levels} != {"number"}]
+    sheet = Sheet.read(arguments, [*words, identifier], may_stream, known, labelled)
     notes = sheet.notes
     is_unnamed = schema.names == tuple(f"x{place}" for place in range(len(schema.names)))
     others = sheet.unindexed_names
@@ -250,8 +253,8 @@ def _write_verdicts(model: LatentEstimator, sheet: Sheet, data: pa.Table | Input
     def parts() -> Iterator[pa.Table]:
         if isinstance(sheet.table, LargeTable):
             for chunk in sheet.table.chunks():
-                own = Input.of(sheet.table.without_codes(chunk), model.n_jobs)
-                yield beside(as_table(chunk), next(model.model_.verdicts(own)))
+                own = Input.of(sheet.table.to_model(chunk), model.n_jobs)
+                yield beside(sheet.streamed_rows(chunk), next(model.model_.verdicts(own)))
         else:
             yield beside(sheet.rows(), next(model.model_.verdicts(model.read(data))))
 

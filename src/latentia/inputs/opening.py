@@ -17,6 +17,7 @@ from latentia.inputs.chunk import Chunk
 from latentia.sources.base import MemorySource, Source, StreamSource
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from torch import Tensor
 
 _CHUNK_CELLS = 2**20
@@ -146,17 +147,21 @@ def _open_in_slices(
     return Input(StreamSource(parts, n_jobs), len(X), Chunk.of(read(X[:0])))
 
 
-def open_parquet(paths: list[Path], n_jobs: int | None, with_index: bool = False) -> Input:
-    """Only `with_index` does it have the column in which pandas or Dask stored an unnamed index."""
+def open_parquet(paths: list[Path], n_jobs: int | None, as_stored: bool = False) -> Input:
+    """Unless `as_stored`, periods are dates, and an unnamed index that pandas or Dask stored is dropped."""
     from latentia.tables.index import STORED_NAME
     from latentia.tables.parquet import ParquetTable, Part
+    from latentia.tables.periods import as_dates
 
     table = ParquetTable(paths, str(paths[0]))
-    names = [name for name in table.schema.names if with_index or not STORED_NAME.fullmatch(name)]
+    names = [name for name in table.schema.names if as_stored or not STORED_NAME.fullmatch(name)]
+
+    def chunk_of(rows: "pa.Table", first_row: int) -> Chunk:
+        return Chunk.of(rows.select(names) if as_stored else as_dates(rows.select(names)), first_row)
 
     def chunks(part: Part, group: int, first_row: int) -> Iterator[Chunk]:
         for rows in table.batches(part, group, max(_CHUNK_CELLS // len(names), 1024)):
-            yield Chunk.of(rows.select(names), first_row)
+            yield chunk_of(rows, first_row)
             first_row += len(rows)
 
     groups, n_rows = [], 0
@@ -164,7 +169,7 @@ def open_parquet(paths: list[Path], n_jobs: int | None, with_index: bool = False
         for group in range(part.metadata.num_row_groups):
             groups.append(partial(chunks, part, group, n_rows))
             n_rows += part.metadata.row_group(group).num_rows
-    return Input(StreamSource(groups, n_jobs), n_rows, Chunk.of(table.schema.empty_table().select(names)))
+    return Input(StreamSource(groups, n_jobs), n_rows, chunk_of(table.schema.empty_table(), 0))
 
 
 def _as_paths(X: Any) -> list[Path]:

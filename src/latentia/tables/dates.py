@@ -20,6 +20,7 @@ _YEAR, _ANY_YEAR = r"(?P<year>[12]\d{3})", r"(?P<year>\d{4}|\d\d)"
 _MONTH, _DAY = r"(?P<month>0?[1-9]|1[0-2])", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 # What `first`, `second` and `last` mean depends on the order.
 _FORMS = (
+    r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)/\d{4}-\d\d-\d\d",
     r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
     r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})",
     r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<last>\d\d)",

@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -88,7 +89,8 @@ class _Cursor:
     def pass_comments(self) -> None:
         """NumPy writes its header as comments. The last one names the columns, if it has a word for each."""
         if found := re.match(r"((?:#.*\n)*)(# ?)(.*\n)(?!#)(.*)", self.text[:HEAD]):
-            has_names = len(found[3].split()) == len(found[4].split())
+            below = found[4].split()
+            has_names = len(found[3].split()) == len(below) and set(map(kind_of, below)) != {"word"}
             self.start = found.start(3 if has_names else 4)
             self.line += self.text.count("\n", 0, self.start)
 
@@ -114,13 +116,16 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
 
     head = first_rows(row for _, row in replace(cursor).rows(end, strict=False))
     lines = [line for line, _ in islice(replace(cursor).rows(end, strict=False), len(head))]
+    is_spaced = dialect.separator == " "
+    if is_spaced and header_lines is None:
+        head = _with_whole_titles(head, lines, name)
     head, has_row_names = _with_row_names(head, dialect, text.startswith('"'))
     header, notes = split_head(head, lines, name, "line", header_lines)
     for _ in islice(cursor.rows(end, strict=False), header.start):
         pass
     if len(header.names) > 1 and {len(row) for row in head[header.start :] if row} == {1}:
         raise InputError(f"{name}, line {cursor.line}: the rows are not separated as the header's names are")
-    if dialect.separator == " " and len(header.names) == 2 and not text.startswith(('"', "#")):
+    if is_spaced and len(header.names) == 2 and not text.startswith(('"', "#")):
         notes.append(
             "Split each line in two at its space. If it is one cell, add a first line sep=; to the file."
         )
@@ -133,9 +138,8 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
     while cursor.start < end or not tables:
         stop = cursor.block_end()
         block = cursor.regular_block(stop, header.names) if cursor.start < end else None
-        cells, own_lines, own_short = (
-            (*block, []) if block else gather(cursor.rows(stop), header.names, name, "line")
-        )
+        rows = _unshifted(cursor.rows(stop), len(header.names), name) if is_spaced else cursor.rows(stop)
+        cells, own_lines, own_short = (*block, []) if block else gather(rows, header.names, name, "line")
         tables.append(cells)
         numbers.append(own_lines)
         short += own_short
@@ -158,6 +162,39 @@ def _line_lengths(data: bytes) -> np.ndarray:
     return np.diff(ends if data.endswith(b"\n") else np.r_[ends, len(data)], prepend=-1) - 1
 
 
+def _unshifted(rows: Iterator[tuple[int, Row]], width: int, name: str) -> Iterator[tuple[int, Row]]:
+    """Spaces do not show which of a short row's cells is the blank one."""
+    for line, row in rows:
+        if 0 < len(row) < width:
+            raise InputError(
+                f"{name}, line {line} has {len(row)} of {width} cells, and spaces do not show which are "
+                "blank. Write NA for each blank, or separate the cells with commas"
+            )
+        yield line, row
+
+
+def _with_whole_titles(head: list[Row], lines: list[int], name: str) -> list[Row]:
+    """Spaces split a title into words too. Only its length tells it from the row of names."""
+    width = Counter(map(len, filter(None, head[len(head) // 2 :]))).most_common(1)
+    full = [place for place, row in enumerate(head) if width and len(row) == width[0][0]]
+    wordy = list(takewhile(lambda place: not {"number", "date"} & set(map(kind_of, head[place])), full))
+    rivals = [place for place in wordy if all(map(_may_be_title_word, head[place]))]
+    if not rivals or wordy == full:
+        return head
+    if len(rivals) > 1:
+        upper, lower = (lines[place] for place in rivals[-2:])
+        raise InputError(
+            f"{name}, line {upper} could be a title or the header. "
+            f"Say which with --header {lower} or --header {upper}-{lower}"
+        )
+    return [[" ".join(row)] if row else row for row in head[: wordy[0]]] + head[wordy[0] :]
+
+
+def _may_be_title_word(cell: str) -> bool:
+    """Not so a blank, a unit or a question."""
+    return kind_of(cell) == "word" and not cell.startswith(("(", "[")) and not cell.endswith("?")
+
+
 def _with_row_names(head: list[Row], dialect: Dialect, is_quoted: bool) -> tuple[list[Row], bool]:
     """R's write.table starts each row with its name, and leaves that column out of the header."""
     rows = list(filter(None, head[1:]))
@@ -166,6 +203,7 @@ def _with_row_names(head: list[Row], dialect: Dialect, is_quoted: bool) -> tuple
         and (is_quoted or (dialect.separator in " \t" and all(kind_of(cell) == "word" for cell in head[0])))
         and all(len(row) == len(head[0]) + 1 for row in rows)
         and any(kind_of(cell) != "word" for row in rows for cell in row)
+        and not all(map(_may_be_title_word, rows[0]))  # Names, under a title.
         and any(row[-1] for row in rows)
         and all(kind_of(row[0]) == "word" or row[0].isdecimal() for row in rows)
         and len({row[0] for row in rows}) == len(rows)
@@ -175,5 +213,6 @@ def _with_row_names(head: list[Row], dialect: Dialect, is_quoted: bool) -> tuple
 
 def _quotes_words(rows: list[Row], text: str) -> bool:
     """Whether every word is in quotes, as R writes them. A bare NA is then no word."""
-    words = {cell for row in rows[:20] for cell in row[:100] if cell.isalpha() and kind_of(cell) == "word"}
+    cells = (cell for row in rows[:20] for cell in row[:100] if cell.isalnum())
+    words = {cell for cell in cells if kind_of(cell) in ("word", "date")}
     return bool(words := words - {"TRUE", "FALSE"}) and all(f'"{word}"' in text for word in words)

@@ -20,6 +20,7 @@ from latentia.tables.delimited import read_delimited
 from latentia.tables.encoding import decode
 from latentia.tables.grid import Grid, check_size, check_width
 from latentia.tables.index import range_index, with_index_field
+from latentia.tables.labelled import read_labelled
 
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
@@ -52,8 +53,6 @@ def read_grid(path: str, name: str, encoding: str | None, sheet: str | None, hea
 
                     return read_workbook(stream, name, sheet, header)
                 case "spss" | "stata":
-                    from latentia.tables.labelled import read_labelled
-
                     return read_labelled(stream, name, kind == "spss", encoding)
                 case "parquet":
                     return _read_parquet(Path(path) if stream is file else pa.py_buffer(stream.read()), name)

@@ -1,6 +1,6 @@
 """A file's cells before they are interpreted, and the limits on their number."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 
@@ -29,6 +29,7 @@ class Grid:
     n_index: int = 0  # How many of the first columns are an index.
     plain: bool = True  # 1.234 is a fraction, unless another column says otherwise.
     na_is_blank: bool = False  # Its quotes show that NA is no word.
+    labels: Mapping[str, Mapping[object, str]] = field(default_factory=dict)  # By column, and then by code.
 
     @classmethod
     def stored(cls, cells: pa.Table, name: str) -> "Grid":

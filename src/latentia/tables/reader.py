@@ -21,6 +21,7 @@ from latentia.tables.arrays import Cells, decoded, from_strings, from_values, is
 from latentia.tables.columns import Column, read_stored, read_text, tidy
 from latentia.tables.formats import read_grid
 from latentia.tables.grid import Grid, skipped
+from latentia.tables.labelled import apply_labels
 from latentia.tables.missing import Codes, SuspectWarning
 
 
@@ -91,6 +92,7 @@ def read_table(
     missing: Collection[str | float] | float = (),
     not_missing: Collection[str | float] | float = (),
     text_columns: Collection[str] = (),
+    labelled: Collection[str] | None = None,
 ) -> Table:
     """Read a table in any of the command's formats, with the command's options.
 
@@ -118,6 +120,8 @@ def read_table(
         Cells that look like such codes, but are values.
     text_columns : collection of str
         Columns that are never read as numbers or dates.
+    labelled : collection of str
+        The Stata or SPSS columns to read as their labels. By default, those where every value has one.
 
     Returns
     -------
@@ -141,6 +145,7 @@ def read_table(
         raise InputError(f"{name} has no rows of data")
     names = _distinct_names(grid)
     blank, accepted = Codes(missing, names, "--missing"), Codes(not_missing, names, "--not-missing")
+    apply_labels(grid, names, blank, labelled)
     columns = _read_columns(grid, names, text_columns, blank, decimal, dates)
     if grid.original is None:
         _drop_totals(grid, pa.table([column.values for column in columns], names=names))

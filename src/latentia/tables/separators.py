@@ -57,6 +57,8 @@ def _is_spaced(lines: list[str]) -> bool:
     rows = _split([line.removeprefix("# ") for line in lines], " ")
     widths = Counter(map(len, rows[len(rows) // 2 :]))
     width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+    if _has_gaps(rows, body):
+        return True
     if width < 2 or count < _MOST * widths.total() or all(kind_of(line) == "date" for line in body):
         return False
     if all(re.search('(^| )"" | ""$', line) for line in bare) and all(line[0] == '"' for line in lines[:1]):
@@ -82,8 +84,23 @@ def _is_spaced(lines: list[str]) -> bool:
         return False
     if first and len(rows[first - 1]) == width - 1:  # R's row names, unless one name heads a column.
         return width > 2 or list(columns[0]) == [str(row + 1) for row in range(len(columns[0]))]
-    is_one_number = all(re.fullmatch(numbers.spelling("."), line) for line in body)
-    return not first or (all(map(_holds_numbers, columns)) and not is_one_number)
+    return not first or (all(map(_holds_numbers, columns)) and not _is_one_number(body))
+
+
+def _has_gaps(rows: list[Row], body: list[str]) -> bool:
+    """Whether several names head numbers of which some rows have too few."""
+    return (
+        len(rows) > 2
+        and len(rows[0]) == max(map(len, rows[1:])) > min(map(len, rows[1:]))
+        and set(map(kind_of, rows[0])) == {"word"}
+        and {kind_of(cell) for row in rows[1:] for cell in row} == {"number"}
+        and not _is_one_number(body)
+    )
+
+
+def _is_one_number(lines: list[str]) -> bool:
+    """Whether each line is one, with its thousands grouped by spaces."""
+    return any(all(re.fullmatch(numbers.spelling(mark), line) for line in lines) for mark in ".,")
 
 
 def _holds_numbers(cells: Row) -> bool:
