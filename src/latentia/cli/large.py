@@ -24,6 +24,7 @@ class LargeTable:
     names: list[str]
     blank: missing.Codes
     problems: dict[str, str]  # Of the first chunk's columns.
+    has_periods: bool
 
     @classmethod
     def open(cls, arguments: Namespace) -> "LargeTable | None":
@@ -48,20 +49,21 @@ class LargeTable:
             )
         blank = missing.Codes(arguments.missing, names, "--missing")
         accepted = missing.Codes(arguments.not_missing, names, "--not-missing")
-        problems = {}
-        for name, cells in zip(names, periods.as_dates(as_table(next(_chunks(source)))).columns, strict=True):
+        first, problems = as_table(next(_chunks(source))), {}
+        dated = periods.as_dates(first)
+        for name, cells in zip(names, dated.columns, strict=True):
             values = missing.without_codes(read_stored(cells).values, blank.of(name))
             if found := missing.suspect_number(values, accepted.of(name)):
                 row, reason = found
                 problems[name] = f"{path}, row {row + 1}, column {name!r}: '{cells[row]}' {reason}"
-        return cls(source, names, blank, problems)
+        return cls(source, names, blank, problems, has_periods=dated.schema != first.schema)
 
     def chunks(self) -> Iterator[Chunk]:
         return _chunks(self.source)
 
     def to_model(self, chunk: Chunk) -> Chunk:
         """With periods as dates, and blanks for the codes that the user named."""
-        if not self.blank.pairs and not chunk.is_frame:
+        if not (self.blank.pairs or self.has_periods):
             return chunk
         table = periods.as_dates(as_table(chunk))
         columns = [missing.without_codes(table[name], self.blank.of(name)) for name in self.names]

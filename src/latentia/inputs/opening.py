@@ -159,15 +159,16 @@ def open_parquet(paths: list[Path], n_jobs: int | None, as_stored: bool = False)
     def chunk_of(rows: "pa.Table", first_row: int) -> Chunk:
         return Chunk.of(rows.select(names) if as_stored else as_dates(rows.select(names)), first_row)
 
-    def chunks(part: Part, group: int, first_row: int) -> Iterator[Chunk]:
-        for rows in table.batches(part, group, max(_CHUNK_CELLS // len(names), 1024)):
+    def chunks(part: Part, group: int, start: int, first_row: int) -> Iterator[Chunk]:
+        for rows in table.batches(part, group, start, max(_CHUNK_CELLS // len(names), 1024)):
             yield chunk_of(rows, first_row)
             first_row += len(rows)
 
     groups, n_rows = [], 0
     for part in table.parts:
+        rows_before = n_rows
         for group in range(part.metadata.num_row_groups):
-            groups.append(partial(chunks, part, group, n_rows))
+            groups.append(partial(chunks, part, group, n_rows - rows_before, n_rows))
             n_rows += part.metadata.row_group(group).num_rows
     return Input(StreamSource(groups, n_jobs), n_rows, chunk_of(table.schema.empty_table(), 0))
 

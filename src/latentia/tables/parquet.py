@@ -66,9 +66,8 @@ class ParquetTable:
                 tables.append(self._completed(file.read(), part, 0))
         return pa.concat_tables(tables)
 
-    def batches(self, part: Part, group: int, n_rows: int) -> Iterator[pa.Table]:
-        """A row group's rows, `n_rows` at a time."""
-        start = sum(part.metadata.row_group(earlier).num_rows for earlier in range(group))
+    def batches(self, part: Part, group: int, start: int, n_rows: int) -> Iterator[pa.Table]:
+        """A row group's rows, `n_rows` at a time. `start` is its first row's place in the part."""
         # A buffer, and no reading ahead, keep memory flat however large a row group is.
         with ParquetFile(part.source, metadata=part.metadata, buffer_size=2**20, pre_buffer=False) as file:
             for batch in file.iter_batches(n_rows, [group], use_threads=False):
@@ -83,7 +82,10 @@ class ParquetTable:
             own = part.index[start : start + len(rows)]
             columns[self.schema.names[-1]] = to_arrow(np.arange(own.start, own.stop, own.step))
         columns |= dict(zip(rows.column_names, rows.columns, strict=True))
-        whole = [columns.get(field.name, pa.nulls(len(rows), field.type)) for field in self.schema]
+        whole = [
+            columns[field.name] if field.name in columns else pa.nulls(len(rows), field.type)
+            for field in self.schema
+        ]
         return pa.table(whole, names=self.schema.names).cast(self.schema)
 
 

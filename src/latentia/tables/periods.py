@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from latentia.tables.arrays import Cells, as_numpy, blank_out, from_strings, to_arrow, to_mask
 
@@ -57,8 +58,9 @@ def _frequency(field: pa.Field) -> str | None:
 
 def _starts(cells: Cells, frequency: str) -> np.ndarray:
     """Fiscal quarters and years count as the calendar's of the same name."""
-    numbers = cells.cast(pa.int64())
-    counts, (kind, _, anchor) = as_numpy(numbers.fill_null(0)).astype(np.int64), frequency.partition("-")
+    numbers, zero = cells.cast(pa.int64()), to_arrow(np.zeros(1, np.int64))[0]
+    counts = as_numpy(pc.coalesce(numbers, zero)).astype(np.int64)
+    kind, _, anchor = frequency.partition("-")
     if kind == "W":
         starts = (7 * counts - 10 + _WEEK_ENDS.index(anchor)).view("M8[D]")
     elif kind == "B":
