@@ -53,7 +53,7 @@ class GaussianEstimator(MixtureEstimator):
     precisions_cholesky_: np.ndarray
 
     _checksums: dict[str, int]  # Of each of the `_FORMS` when they last agreed, to tell which was edited.
-    _unsaved = (*MixtureEstimator._unsaved, "_checksums")
+    _unsaved = ("_checksums",)
 
     def _shapes(self, n_components: int) -> Shapes:
         return Shapes(

@@ -46,7 +46,6 @@ class _Held:
 @documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
 class LatentEstimator(Estimator):
     _title: ClassVar[str]
-    _unsaved: ClassVar[tuple[str, ...]] = ("_held",)
 
     n_components: Counts
     family: FamilyChoice = "gaussian"

@@ -50,7 +50,7 @@ class Climber:
         whole = self.survey.is_complete and rows.n_rows <= 3 * min(size, SAMPLE_CELLS / model.n_components)
         key = 0 if whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
-            seek_small = self.n_init == "auto" and model.n_components > 1 and not model.given
+            seek_small = self._searches_freely(model)
             block = (
                 rows if whole else search_sample(self.survey, model, size, self.engine, self.rng, seek_small)
             )
@@ -93,6 +93,14 @@ class Climber:
         """The best of some runs over all the rows."""
         return self.engine.climb(model, self._placed_data, starts)[0]
 
+    def searches(self, model: LatentModel) -> bool:
+        """Whether the user leaves the components' places to the search."""
+        return self.n_init == "auto" and not place_components(model.given)
+
+    def _searches_freely(self, model: LatentModel) -> bool:
+        """Whether there are several components to search for, and no starting value of any kind."""
+        return self.n_init == "auto" and model.n_components > 1 and not model.given
+
     def _best_without_search(self, model: LatentModel) -> Run:
         sample = self.sample(model)
         n_starts = self.n_init if isinstance(self.n_init, int) and not place_components(model.given) else 1
@@ -103,8 +111,7 @@ class Climber:
         """On a wide table, first try a sample that does not grow with the columns. None if it will not do."""
         survey = self.survey
         small, large = (sample_size(model, survey.data.n_rows, for_faint) for for_faint in (False, True))
-        is_searched = self.n_init == "auto" and model.n_components > 1 and not model.given
-        if not is_searched or large < 2 * small or survey.distinct_rows.n_rows <= 3 * small:
+        if not self._searches_freely(model) or large < 2 * small or survey.distinct_rows.n_rows <= 3 * small:
             return None
         self._for_faint = False
         sample, effort = self.sample(model), replace(self._full_effort(model), patience=1)

@@ -99,7 +99,7 @@ class Fitter(Climber):
 
     def _reseeded(self, fit: Fit, thorough: bool) -> Fit:
         model = fit.model
-        was_searched = self.n_init == "auto" and not place_components(model.given)
+        was_searched = self.searches(model)
         can_move = model.n_components > 1 and not (crowded.is_crowded(model) or place_components(model.fixed))
         if not can_move or (was_searched and not thorough):
             return fit

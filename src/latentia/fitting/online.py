@@ -12,9 +12,8 @@ from latentia.inputs.opening import Input
 from latentia.models.fitted import FittedModel
 from latentia.models.latent import LatentParameters, LatentStatistics
 
-_STEP_DECAY = (
-    0.7  # Within the Robbins-Monro range of 0.5 to 1. Less forgets a poor start sooner, and is noisier.
-)
+# Within the Robbins-Monro range of 0.5 to 1. Less forgets a poor start sooner, and is noisier.
+_STEP_DECAY = 0.7
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from latentia.engine.state import Stop
 from latentia.engine.stopping import Race
 from latentia.fitting import crowded, limits
 from latentia.fitting.fitter import Fit, Fitter, NotFiniteError
-from latentia.fitting.given import place_components
 from latentia.models.latent import LatentModel, information
 from latentia.sources.base import Dataset
 
@@ -104,8 +103,8 @@ class Selector:
         largest = max((count for count in counts if count <= most), default=counts[0])
         if largest <= fitter.survey.n_distinct:  # Otherwise the fitter has a better reason to refuse.
             model = replace(self.build(largest, structure), row_weight=fitter.survey.row_weight)
-            is_searched = fitter.n_init == "auto" and not place_components(model.given)
-            limits.refuse_if_too_large(model, fitter.survey, is_searched or len(counts) > 1, fitter.protect)
+            is_searched = fitter.searches(model) or len(counts) > 1
+            limits.refuse_if_too_large(model, fitter.survey, is_searched, fitter.protect)
 
     def _counts_while_improving(self) -> Iterator[int]:
         for n_components in range(max(self.fitter.survey.largest_label + 1, 1), _MOST_AUTOMATIC + 1):

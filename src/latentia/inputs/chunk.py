@@ -210,9 +210,8 @@ def _frame_of_objects(array: np.ndarray) -> Any:
         return array.astype(float)
     except (ValueError, OverflowError):
         pass
-    except (
-        TypeError
-    ):  # Dates, durations and pandas' NA have a meaning. A record is refused as by scikit-learn.
+    except TypeError:
+        # Dates, durations and pandas' NA have a meaning. A record is refused as by scikit-learn.
         if any(isinstance(cell, dict) for cell in array.flat):
             raise
     import pyarrow as pa

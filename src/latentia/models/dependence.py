@@ -20,9 +20,8 @@ class Dependence:
 
     index: np.ndarray  # (D,) in the block
     free: np.ndarray  # (D,) booleans
-    loadings: (
-        np.ndarray
-    )  # (D, free), or (D, 0) past MAX_CORRELATED_COLUMNS, where only constants are looked for
+    # (D, free), or (D, 0) past MAX_CORRELATED_COLUMNS, where only constants are looked for
+    loadings: np.ndarray
     intercepts: np.ndarray
     tolerances: np.ndarray  # (D,) how far from its relation rounding can put a cell
 

@@ -51,7 +51,7 @@ class Shapes:
         return found
 
     def own(self, public: ArrayLike, name: str) -> np.ndarray:
-        n_components, size, free = self.n_components, self.n_columns, self._free
+        n_components, size = self.n_components, self.n_columns
         shape = {"tied": (size, size), "diag": (n_components, size), "spherical": (n_components,)}
         values = shaped(public, shape.get(self.covariance_type, (n_components, size, size)), name)
         if self.covariance_type == "tied":
@@ -60,7 +60,7 @@ class Shapes:
             values = np.repeat(values[:, None], size, axis=1)
         elif values.ndim == 3 and Structure.named(self.covariance_type).is_diagonal:
             values = values.diagonal(axis1=1, axis2=2)
-        return values[:, free][:, :, free] if values.ndim == 3 else values[:, free]
+        return self._of_free_columns(values)
 
     def own_covariances(self, public: ArrayLike, name: str) -> np.ndarray:
         own = self.own(public, name)
@@ -79,11 +79,11 @@ class Shapes:
     def from_starting_precisions(self, precisions: ArrayLike) -> np.ndarray:
         """A start describes all the columns, as it cannot know which will turn out to be dependent."""
         covariances = replace(self, dependence=None).from_precisions(precisions, "precisions_init")
-        return (
-            covariances[:, self._free][:, :, self._free]
-            if covariances.ndim == 3
-            else covariances[:, self._free]
-        )
+        return self._of_free_columns(covariances)
+
+    def _of_free_columns(self, values: np.ndarray) -> np.ndarray:
+        free = self._free
+        return values[:, free][:, :, free] if values.ndim == 3 else values[:, free]
 
     @staticmethod
     def _widened(dependence: Dependence, values: np.ndarray, is_covariance: bool) -> np.ndarray:

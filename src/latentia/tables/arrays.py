@@ -20,6 +20,11 @@ def to_arrow(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
+def from_moments(moments: np.ndarray, kind: pa.TimestampType) -> pa.Array:
+    """NumPy's times, which are in the unit of `kind`, with null for NaT."""
+    return blank_out(to_arrow(moments.view(np.int64)).cast(kind), np.isnat(moments))
+
+
 def joined(cells: Cells) -> pa.Array:
     if isinstance(cells, pa.Array):
         return cells

@@ -50,7 +50,7 @@ def read_stored(cells: Cells) -> Column:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Column(cells.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False), holds_dates=True)
     if pa.types.is_duration(kind):
-        return Column(pc.divide(cells, pa.scalar(1, pa.duration("s"))), spell=durations.spell)
+        return Column(durations.in_seconds(cells), spell=durations.spell)
     return Column(cells)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables.arrays import Cells, blank_out, encode, matches, to_arrow, try_cast
+from latentia.tables.arrays import Cells, encode, from_moments, matches, try_cast
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -78,8 +78,7 @@ class Dates:
 
     def moments(self, order: str) -> pa.Array:
         """Null where a cell is no date in this order. A time alone falls on 1 January 1970."""
-        moments = self._days(order)[self.day_codes] + self.times
-        return blank_out(to_arrow(moments.view(np.int64)).cast(self.type), np.isnat(moments))
+        return from_moments(self._days(order)[self.day_codes] + self.times, self.type)
 
     def doubt(self, order: str, is_given: bool) -> str | None:
         """Why the days may not be in the sequence that this reading gives them."""

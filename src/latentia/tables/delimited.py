@@ -111,12 +111,12 @@ def read_delimited(text: str, name: str, header_lines: range | None) -> Grid:
     dialect = find_dialect(text[start:HEAD], declared[1] if declared else None)
     end = len(text) - len(text[-HEAD:]) + len(text[-HEAD:].rstrip("\r\n\x1a"))
     cursor = _Cursor(text, name, dialect, start, end)
-    if dialect.separator == " ":
+    is_spaced = dialect.separator == " "
+    if is_spaced:
         cursor.pass_comments()
 
     head = first_rows(row for _, row in replace(cursor).rows(end, strict=False))
     lines = [line for line, _ in islice(replace(cursor).rows(end, strict=False), len(head))]
-    is_spaced = dialect.separator == " "
     if is_spaced and header_lines is None:
         head = _with_whole_titles(head, lines, name)
     head, has_row_names = _with_row_names(head, dialect, text.startswith('"'))

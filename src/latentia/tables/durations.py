@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables.arrays import as_numpy, blank_out, to_arrow, to_mask
+from latentia.tables.arrays import Cells, as_numpy, blank_out, to_arrow, to_mask
 
 DURATION = (
     r"(?P<sign>-?)(?:(?P<days>\d{1,6}) days?,? [+]?)?(?:(?P<hours>\d{1,9}):)?"
@@ -31,6 +31,11 @@ def parse(text: pa.Array) -> pa.Array | None:
     total = np.where(shown["days"], sign * 86_400 * amount["days"] + clock, sign * clock)
     values = total.astype(np.int64) if (total % 1 == 0).all() else total
     return blank_out(to_arrow(values), ~shown["seconds"])
+
+
+def in_seconds(cells: Cells) -> Cells:
+    """A column of Arrow's durations as numbers."""
+    return pc.divide(cells, pa.scalar(1, pa.duration("s")))
 
 
 def spell(values: pa.Array, with_hours: bool = True) -> pa.Array:

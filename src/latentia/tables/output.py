@@ -92,7 +92,7 @@ def as_text(cells: Cells) -> Cells:
     if pa.types.is_dictionary(kind):
         return as_text(decoded(cells))
     if pa.types.is_duration(kind):
-        return durations.spell(pc.divide(cells, pa.scalar(1, pa.duration("s"))))
+        return durations.spell(durations.in_seconds(cells))
     if pa.types.is_floating(kind):
         cells = numbers.without_nan(cells.cast(pa.float32()) if kind == pa.float16() else cells)
     try:

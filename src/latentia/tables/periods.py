@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentia.tables.arrays import Cells, as_numpy, blank_out, from_strings, to_arrow, to_mask
+from latentia.tables.arrays import Cells, as_numpy, from_moments, from_strings, to_arrow, to_mask
 
 # NumPy's unit for each frequency, in the spellings of every release of pandas.
 _UNITS = {"A": "Y", "Q": "3M", "H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
@@ -39,8 +39,7 @@ def as_dates(rows: pa.Table) -> pa.Table:
     for place, field in enumerate(rows.schema):
         if frequency := _frequency(field):
             starts = _starts(rows[place], frequency).astype("M8[us]")
-            moments = to_arrow(starts.view(np.int64)).cast(pa.timestamp("us"))
-            rows = rows.set_column(place, field.name, blank_out(moments, np.isnat(starts)))
+            rows = rows.set_column(place, field.name, from_moments(starts, pa.timestamp("us")))
     return rows
 
 
