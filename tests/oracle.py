@@ -5,7 +5,7 @@ from itertools import product as all_paths
 import numpy as np
 from scipy.special import logsumexp
 
-from latentia.kernels.features import CONSTANT, Program, equals, logarithm, observed, product, value
+from latentia.backends.features import CONSTANT, Program, equals, logarithm, observed, product, value
 
 
 def problem(n_rows, n_columns, n_components, n_runs=2):

@@ -11,7 +11,7 @@ import numpy as np
 from support import blobs, table
 
 import latentia
-from latentia.core.storage import FORMAT_VERSION
+from latentia.core.archive import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "released"
 TEXTS = ["goal team coach goal", "oven butter flour oven", "team goal coach", "butter oven flour"] * 3

@@ -18,7 +18,7 @@ from support import with_gaps
 
 import latentia
 from latentia import HMM, LDA, PLSA, VAE, BayesianGaussianMixture, GaussianMixture, Imputer, Mixture, families
-from latentia.core.storage import FORMAT_VERSION
+from latentia.core.archive import FORMAT_VERSION
 from latentia.families.gaussian.structures import CODES
 
 GROUP = np.arange(120) // 10 % 2
@@ -84,6 +84,48 @@ class NumericalRayleigh(families.NumericalFamily):
         return {"scales": x[:, 0] @ weights / weights.sum(axis=0)}
 
 
+@families.stored
+@dataclass(frozen=True)
+class Tally:
+    rows: np.ndarray
+    total: np.ndarray
+
+
+@families.stored
+class Unit:
+    def __init__(self, length):
+        self.length = length
+
+
+@families.stored
+@dataclass(frozen=True, eq=False)
+class Lifetimes(families.CustomFamily):
+    """Its option is an object, and its statistics are a dataclass."""
+
+    unit: Unit = None
+
+    def log_density(self, parameters, x):
+        return stats.expon.logpdf(x / self.unit.length, scale=parameters["spread"]) - np.log(self.unit.length)
+
+    def statistics(self, x, weights, parameters):
+        return Tally(weights.sum(axis=0), x[:, 0] @ weights / self.unit.length)
+
+    def estimate(self, statistics, previous):
+        return {"spread": statistics.total / statistics.rows}
+
+
+@families.stored
+class OwnStudent(families.Student):
+    pass
+
+
+@families.stored
+class Visits(Mixture):
+    def __init__(self, n_components=2, owner="sales", random_state=None):
+        super().__init__(n_components, "poisson", n_init=2, random_state=random_state)
+        self.owner = owner
+
+
 def case(estimator, X, **fit_options):
     """A function that fits the model, and the rows on which it is to answer."""
     if estimator.random_state is None:
@@ -99,6 +141,13 @@ def online(estimator, X):
 def edited():
     model = GaussianMixture(2, random_state=0).fit(REALS)
     model.weights_, model.means_ = np.array([0.3, 0.7]), model.means_ + 0.5
+    return model
+
+
+def annotated():
+    """As the command marks an image's mixture."""
+    model = GaussianMixture(2, n_init=2, random_state=0).fit(REALS)
+    model.smoothness_, model.owner = 0.5, {"name": "sales"}
     return model
 
 
@@ -141,6 +190,8 @@ _FAMILY_ROWS = {
     "poisson": COUNTS,
     "negative_binomial": COUNTS,
 }
+_DEPENDENT = np.c_[np.full(len(REALS), np.nan), REALS, REALS.sum(axis=1), np.ones(len(REALS))]
+_TIED = np.repeat([[0], [1.3], [2.9], [1.9]], [20, 20, 20, 1], axis=0)
 _PRIORS = [families.Dirichlet(3), families.NormalInverseWishart([2, 2], 1, np.eye(2), 5)]
 
 CASES = {
@@ -163,13 +214,16 @@ CASES = {
     "gaussian-shrunk": case(_gaussian(), WIDE),
     "gaussian-outlier": case(_gaussian(), np.r_[REALS, [[1e4, 1e4]]]),
     "gaussian-dependent": case(_gaussian(), np.c_[REALS, REALS.sum(axis=1)]),
+    **{
+        f"gaussian-dependent-{name}": case(_gaussian(covariance_type=name), _DEPENDENT)
+        for name in ("tied", "diag", "spherical", "VEI")
+    },
+    "gaussian-annotated": (annotated, REALS),
     "gaussian-blanks": case(_gaussian(), with_gaps(REALS, 0.15)),
     "gaussian-weights-labels": case(
         _gaussian(), REALS, sample_weight=DAYS, labels=np.where(DAYS < 8, 1 - GROUP, -1)
     ),
-    "gaussian-dropped": case(
-        GaussianMixture(4), np.repeat([[0], [1.3], [2.9], [1.9]], [20, 20, 20, 1], axis=0)
-    ),
+    "gaussian-dropped": case(GaussianMixture(4), _TIED),
     "gaussian-selection": case(
         GaussianMixture([1, 2], covariance_type="auto", criterion="icl"), REALS[:, :1]
     ),
@@ -198,6 +252,7 @@ CASES = {
         ),
         REALS,
     ),
+    "variational-dependent": case(_bayesian(), _DEPENDENT[:, 1:]),
     "variational-online": online(_bayesian(), REALS),
     **{f"mixture-{name}": case(_mixture(name), X) for name, X in _FAMILY_ROWS.items()},
     "mixture-student-diag-blanks": case(_mixture("student", "diag"), with_gaps(REALS, 0.1)),
@@ -226,6 +281,11 @@ CASES = {
     "mixture-online": online(_mixture("gamma"), POSITIVES),
     "mixture-custom": case(_mixture(ShiftedGeometric(first=0)), COUNTS),
     "mixture-numerical": case(_mixture(NumericalRayleigh()), POSITIVES[:, :1]),
+    "mixture-custom-objects": case(_mixture(Lifetimes(Unit(60))), POSITIVES[:, :1]),
+    "mixture-family-subclass": case(_mixture(OwnStudent("tied")), REALS),
+    "mixture-subclass": case(Visits(), COUNTS),
+    "mixture-numbered-columns": case(_mixture({0: "gamma", 1: "lognormal"}), pd.DataFrame(POSITIVES)),
+    "hmm-dropped": case(HMM(4, "gaussian", prior={"transmat": "auto"}), _TIED),
     "hmm-gaussian": case(_hmm("gaussian", "tied"), REALS, lengths=[50, 70]),
     "hmm-student": case(_hmm("student"), with_gaps(REALS, 0.1)),
     "hmm-categorical": case(_hmm("categorical", prior="auto"), CODED),
@@ -240,10 +300,14 @@ CASES = {
     "hmm-custom": case(_hmm(ShiftedGeometric(first=0)), COUNTS),
     "imputer-array": case(Imputer(1, n_replicates=0), with_gaps(REALS, 0.1)),
     "imputer-polars": case(Imputer(2, n_init=2, n_replicates=2), pl.DataFrame(COLUMNS)),
+    "imputer-pandas-output": case(
+        Imputer(1, n_replicates=2).set_output(transform="pandas"), with_gaps(REALS, 0.1)
+    ),
     "plsa-counts": case(PLSA(2, smoothing=0.1), WORDS),
     "plsa-online": online(PLSA(2, forgetting=0.2), WORDS),
     "lda-sparse": case(LDA(2, [0.3, 0.6], 0.1, vocabulary=list("abcdef")), sparse.csr_array(WORDS)),
     "lda-frame": case(LDA(2, "auto"), pd.DataFrame(WORDS, columns=list("abcdef"))),
+    "lda-numbered-columns": case(LDA(2), pd.DataFrame(WORDS, columns=range(10, 16))),
     "lda-selection": case(LDA(range(1, 4)), WORDS),
     "lda-texts": case(LDA(2, stop_words={"team"}, max_features=5), [*TEXTS, ""]),
     "lda-tokenizer": case(LDA(2, tokenizer=str.split), TEXTS),
@@ -270,6 +334,8 @@ _ATTRIBUTES = (
     "feature_names_in_",
     "vocabulary_",
     "log_likelihood_",
+    "smoothness_",
+    "owner",
 )
 
 
@@ -282,6 +348,8 @@ def answers(model, X):
     found = {name: np.asarray(getattr(model, name)).tolist() for name in _ATTRIBUTES if hasattr(model, name)}
     if isinstance(model, Imputer):
         filled = [model.transform(X), *(model.draw(X, 1, random_state=0) if model.n_replicates else ())]
+        if "_sklearn_output_config" in vars(model):
+            found["output"] = type(filled[0]).__name__
         return found | {"filled": [float(np.asarray(table)[:, 0].astype(float).sum()) for table in filled]}
     for name, values in getattr(model, "parameters_", {}).items():
         found[f"parameter {name}"] = values.ravel()[:6].tolist()

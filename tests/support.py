@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from latentia.core.storage import write_model
+from latentia.core.archive import write_archive
 
 ROOT = Path(__file__).parent.parent
 TABLES = ROOT / "examples" / "data"
@@ -63,11 +63,11 @@ def die_after_saves(monkeypatch, n_saves):
     saves = []
 
     def write_then_die(journal, path):
-        write_model(journal, path)
+        write_archive(journal, path)
         saves.append(path)
         if len(saves) == n_saves:
             raise KeyboardInterrupt
 
     monkeypatch.setattr("latentia.fitting.checkpoint.SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr("latentia.fitting.checkpoint.write_model", write_then_die)
+    monkeypatch.setattr("latentia.fitting.checkpoint.write_archive", write_then_die)
     return saves

@@ -20,6 +20,7 @@ from latentia.estimators.stepper import Stepper
 from latentia.estimators.uncertainty import Bootstrap
 from latentia.families import CustomFamily, Dirichlet, Family, NumericalFamily
 from latentia.inputs.text import read_texts
+from latentia.models.fitted.markov import Forecast
 from latentia.report import Picture
 from latentia.tables import Table
 from latentia.testing import check_family
@@ -28,7 +29,7 @@ from latentia.vision.segmentation import Segmentation
 
 PACKAGES = ["latentia", *(f"latentia.{name}" for name in ("families", "plots", "report", "tables", "vision"))]
 # Results, whose fields are described as attributes.
-RECORDS = [Bootstrap, Picture, Pooled, Result, Segmentation, Table, TrackedVideo]
+RECORDS = [Bootstrap, Forecast, Picture, Pooled, Result, Segmentation, Table, TrackedVideo]
 # The other methods of families and priors serve the engine.
 WRITTEN_BY_USERS = {
     CustomFamily: ["log_density", "statistics", "estimate", "sample", "n_parameters"],
@@ -49,7 +50,7 @@ def method_names(cls):
 
 def public_objects():
     listed = [getattr(package, name) for package in map(import_module, PACKAGES) for name in package.__all__]
-    found = [own for own in [*listed, Stepper, check_family, read_texts] if callable(own)]
+    found = [own for own in [*listed, *RECORDS, Stepper, check_family, read_texts] if callable(own)]
     for cls in [own for own in found if inspect.isclass(own)]:
         members = (getattr(cls, name) for name in method_names(cls))
         found += [member for member in members if inspect.isroutine(member) and is_ours(member)]

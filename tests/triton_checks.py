@@ -13,7 +13,7 @@ from support import clusters
 from triton.backends.compiler import GPUTarget
 
 from latentia import GaussianMixture
-from latentia.kernels import triton_pass
+from latentia.backends.torch import triton_pass
 
 
 def check(device, name):
@@ -25,7 +25,7 @@ def check(device, name):
             for array in (values.astype(np.float32), weights)
         ]
         found = triton_pass.triton_pass(on_device[0], program, coefficients, on_device[1])
-        for ours, naive in zip(found, oracle.softmax_pass(features, coefficients, weights), strict=True):
+        for ours, naive in zip(found[:3], oracle.softmax_pass(features, coefficients, weights), strict=True):
             np.testing.assert_allclose(ours, naive, rtol=2e-4, atol=2e-4)
 
     calls, real = [], triton_pass.triton_pass

@@ -128,4 +128,4 @@ def load(path: str | PathLike[str]) -> "LoadedModel":
     """
     from latentia.core.shutdown import import_at_any_time
 
-    return import_at_any_time("latentia.core.storage").read_model(path, _SAVED_IN)
+    return import_at_any_time("latentia.core.saving").read_model(path, _SAVED_IN)

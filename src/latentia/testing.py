@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose
 
+from latentia.backends.dataset import Dataset
 from latentia.core.block import Block, join
 from latentia.core.documentation import documented
 from latentia.core.statistics import merge
@@ -18,8 +19,7 @@ from latentia.engine.loop import Engine
 from latentia.estimators.mixture import Mixture
 from latentia.families import CustomFamily, FamilyChoice
 from latentia.families.integration import Mass, integrate
-from latentia.models.mixture import MixtureModel, MixtureParameters
-from latentia.sources.base import Dataset
+from latentia.models.latents.mixture import MixtureModel, MixtureParameters
 
 _MASS_TOLERANCE = 0.02  # Beyond the sampling error. Less would fail tails that the proposal reaches poorly.
 
@@ -134,7 +134,7 @@ def a_fixed_point_is_a_maximum(model: MixtureModel, parameters: MixtureParameter
 
 def samples_have_the_density(model: MixtureModel, parameters: MixtureParameters, block: Block) -> None:
     """Rows drawn from one component have that component's density."""
-    if model.n_components < 2 or not all(family.can_draw for family in model.emissions.families):
+    if model.n_components < 2 or not all(own.can_draw for own in model.emissions.having(CustomFamily)):
         return
     rng, own, n_rows = np.random.default_rng(0), take(parameters, 0).emissions, 20_000
     values = block.all_columns()[:, rng.integers(block.n_rows, size=n_rows)]

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from latentia.core.protocols import COLLAPSE_PENALTY, Model
+from latentia.core.protocols import Model, Penalty
 from latentia.engine.loop import Engine
-from latentia.engine.stopping import Race, Stopping
+from latentia.engine.race import Race
+from latentia.engine.stopping import Stopping
 
 ROWS = SimpleNamespace(n_rows=100, total_weight=100.0, is_sample=False)
 
@@ -20,8 +21,8 @@ class Bowls(Model):
     rate: float = 0.5
     collapsed_above: float = np.inf
 
-    def initialize(self, data, rng, n_runs):
-        return rng.uniform(size=(n_runs, 2))
+    def non_negative(self, statistics):
+        return False
 
     def expect(self, parameters, data):
         return parameters[:, 1] - parameters[:, 0] ** 2, parameters
@@ -30,7 +31,7 @@ class Bowls(Model):
         return statistics * [self.rate, 1]
 
     def penalty(self, parameters, statistics):
-        return COLLAPSE_PENALTY * (parameters[:, 1] > self.collapsed_above)
+        return Penalty(1 * (parameters[:, 1] > self.collapsed_above), np.zeros(len(parameters)))
 
 
 def climb(starts, model=None, race=None, **stopping):

@@ -2,9 +2,6 @@
 
 import copy
 import inspect
-import io
-import json
-import zipfile
 
 import numpy as np
 import pytest
@@ -17,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from support import blobs
 
 import latentia
-from latentia import HMM, LDA, BayesianGaussianMixture, GaussianMixture, InputError, Mixture, ModelFileError
+from latentia import HMM, LDA, BayesianGaussianMixture, GaussianMixture, InputError, Mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -263,54 +260,3 @@ def test_a_wrong_model_built_by_hand(attribute, fault):
 def test_a_wrong_start_is_named(model, name):
     with pytest.raises(InputError, match=name):
         model.fit(np.exp(REALS / 3))
-
-
-def edited_file(name, path, edit, target):
-    """A copy of a released file in which the array at `path` is edited."""
-    with zipfile.ZipFile(OPTIONS / f"{name}.latentia") as archive:
-        members = {own: archive.read(own) for own in archive.namelist()}
-    node = json.loads(members["model.json"])["model"]
-    for step in path:
-        node = dict(node["dict"])[step] if "dict" in node else node.get("state", node.get("tuple"))[step]
-    member, written = f"{node['array']}.npy", io.BytesIO()
-    np.save(written, edit(np.load(io.BytesIO(members[member]))))
-    with zipfile.ZipFile(target, "w") as archive:
-        for own, data in (members | {member: written.getvalue()}).items():
-            archive.writestr(own, data)
-    return target
-
-
-@pytest.mark.parametrize("fault", ["a row short", "a column short", "NaN"])
-@pytest.mark.parametrize(
-    ("name", "path", "word"),
-    [
-        ("gaussian-full", ["covariances_"], "covariances_"),
-        ("mixture-student", ["means_"], "means_"),
-        ("mixture-student", ["_model", "emissions", "families", 0, "centre"], "centre"),
-        ("hmm-poisson", ["transmat_"], "transmat_"),
-        ("imputer-array", ["mixture_", "means_"], "means_"),
-        ("lda-frame", ["components_"], "components_"),
-        ("vae-frame", ["weights_", "decoder.0.weight"], "decoder.0.weight"),
-        ("background-grey", ["_scene", "light"], "light"),
-        ("background-grey", ["_scene", "mixtures", 0], "mixtures"),
-    ],
-)
-def test_an_edited_file_is_refused(name, path, word, fault, tmp_path):
-    edit = FAULTS["a row more" if (name, fault) == ("imputer-array", "a row short") else fault]
-    with pytest.raises(ModelFileError, match=word):
-        latentia.load(edited_file(name, path, edit, tmp_path / "model"))
-
-
-def test_a_file_whose_inner_arrays_are_edited(tmp_path):
-    index = ["_model", "emissions", "families", 0, "columns", "index"]
-    with pytest.raises(ModelFileError, match="columns"):
-        latentia.load(edited_file("mixture-poisson", index, with_first(10**6), tmp_path / "model"))
-    short = FAULTS["a column short"]
-    model = latentia.load(edited_file("gaussian-full", ["_statistics", "counts"], short, tmp_path / "model"))
-    with pytest.raises(InputError, match="statistics"):
-        model.partial_fit(REALS)
-    model = latentia.load(
-        edited_file("imputer-polars", ["_replicates", "weights"], short, tmp_path / "model")
-    )
-    with pytest.raises(InputError, match="replicates' weights"):
-        model.draw(CASES["imputer-polars"][1])

@@ -13,10 +13,10 @@ from support import TEXTBOOK, needs_shared, never_falls, reference, table
 
 import latentia
 from latentia import LDA, PLSA, FitWarning, InputError
+from latentia.backends.numba.topics import digamma, log_gamma
 from latentia.core.block import Block
-from latentia.fitting.topics import hold_out
-from latentia.kernels.topics import digamma, log_gamma
-from latentia.models.lda import fit_dirichlet
+from latentia.models.topics.held_out import hold_out
+from latentia.models.topics.lda import fit_dirichlet
 
 both = pytest.mark.parametrize("kind", [PLSA, LDA])
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -164,7 +164,7 @@ def test_files_are_streamed(kind, tmp_path, monkeypatch):
 def test_a_large_corpus_is_searched_on_a_sample(kind, monkeypatch):
     counts = planted(1500, 2000, 8)[0]
     whole = kind(8, random_state=0).fit(counts)
-    monkeypatch.setattr("latentia.fitting.topics._SAMPLE_CELLS", 1)
+    monkeypatch.setattr("latentia.fitting.topics.search._SAMPLE_CELLS", 1)
     sampled = kind(8, random_state=0).fit(counts)
     assert sampled.log_likelihood_ == pytest.approx(whole.log_likelihood_, rel=5e-4)
     assert sampled.n_passes_ < whole.n_passes_

@@ -9,6 +9,7 @@ from support import TEXTBOOK, agreement, never_falls, with_gaps
 
 import latentia
 from latentia import HMM, Mixture
+from latentia.core.trees import flatten, map_leaves
 from latentia.families import REGISTRY, Binomial
 from latentia.families.gaussian.structures import CODES
 from latentia.testing import check_family
@@ -160,7 +161,20 @@ def test_the_default_fit_finds_the_clusters(kind, family, X, gaps):
     assert agreement(model.predict(X), STATES) > 0.9
     summary = model.summary()
     assert f"log-likelihood {model.log_likelihood_:.3f}, {model.n_parameters_} parameters" in summary
-    assert re.search(r"\n  x0\S*( = \S+)? +-?[\d.,]+(%| ± )", summary)
+    first = model.model_.marginals[0]
+    shown = re.search(r"\n  x0\S*(?: = \S+)? +(-?[\d.,]+)(%| ± )", summary)
+    mean = float(shown[1].replace(",", "")) / (100 if shown[2] == "%" else 1)
+    assert mean == pytest.approx(first.means[0], abs=first.deviations[0] / 10)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_the_statistics_that_are_declared_non_negative_are_so(kind, family, X, gaps):
+    fitted = kind(2, family, n_init=1, max_iter=2, random_state=0).fit(X).model_
+    rows = fitted.dataset(kind().read(with_gaps(X, gaps)))
+    statistics = fitted.model.expect(fitted.parameters, rows)[1]
+    declared = map_leaves(lambda sums, flags: sums * flags, statistics, fitted.model.non_negative(statistics))
+    assert flatten(declared).min() >= 0
+    assert np.count_nonzero(flatten(declared)) > 4
 
 
 def test_fixed_values_stay_fixed_and_do_not_count(kind, family, X):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from released_options import POSITIVES, NumericalRayleigh
 from scipy import sparse
 from support import clusters, die_after_saves
 
 from latentia import HMM, GaussianMixture, InputError, Mixture
+from latentia.core.archive import read_archive, write_archive
 
 X, LABELS = clusters([(0, 0), (4, 0)], 30_000)
 COUNTS = np.rint(np.abs(X))
@@ -72,3 +74,22 @@ def test_a_fit_that_is_killed_after_it_set_a_row_aside_resumes(killed, monkeypat
     model = killed(GaussianMixture(**options), rows, len(saves) - 1)
     with pytest.warns(UserWarning, match="set aside"):
         assert (model.fit(rows).means_ == expected.means_).all()
+
+
+def test_a_family_that_keeps_its_rows_resumes(killed):
+    rows, options = POSITIVES[:, :1], {"n_init": 1, "random_state": 0}
+    expected = Mixture(2, NumericalRayleigh(), **options).fit(rows)
+    assert (
+        killed(Mixture(2, NumericalRayleigh(), **options), rows, 3).fit(rows).scales_ == expected.scales_
+    ).all()
+
+
+@pytest.mark.parametrize("name", ["parameters.emissions.0.means", "statistics.counts", "gains"])
+def test_an_edited_checkpoint_is_refused(killed, tmp_path, name):
+    model = killed(GaussianMixture(2, n_init=1, random_state=0), X, 3)
+    document = read_archive(tmp_path / "checkpoint", lambda document: document)
+    state = document["checkpoint"]["batches"][0]["state"]
+    state[name] = state[name][:, :1]
+    write_archive(document, tmp_path / "checkpoint")
+    with pytest.raises(InputError, match=f"{name} must be float64 of the shape"):
+        model.fit(X)

@@ -8,7 +8,7 @@ from support import agreement, clusters
 
 import latentia
 from latentia import HMM, BayesianGaussianMixture, GaussianMixture, InputError, Mixture
-from latentia.fitting import crowded
+from latentia.fitting.search import many_components
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -85,7 +85,7 @@ def test_over_a_thousand_components_need_no_array_of_components_by_rows():
 def test_a_fit_without_the_search_reaches_the_same_optimum(model, monkeypatch):
     X = grid(4, 50)[0]
     expected = model.set_params(random_state=0).fit(X).score(X)
-    monkeypatch.setattr(crowded, "MOST_SEARCHED", 2)
+    monkeypatch.setattr(many_components, "MOST_SEARCHED", 2)
     assert model.fit(X).score(X) == pytest.approx(expected, abs=0.02)
 
 

@@ -120,13 +120,6 @@ def test_a_loaded_model_continues_identically(busy, tmp_path):
     np.testing.assert_array_equal(loaded.background_image(), model.background_image())
 
 
-def test_arrays_that_do_not_fit_never_reach_the_kernel():
-    model = trained(2)
-    model._scene.shape = (450, 610, 3)
-    with pytest.raises(latentia.ModelFileError, match="damaged"):
-        model.apply(np.zeros((450, 610, 3), np.uint8))
-
-
 @pytest.mark.parametrize("n_frames", [0, 30])
 def test_a_learning_rate_of_zero_changes_nothing(n_frames):
     model = trained(n_frames)

@@ -11,8 +11,8 @@ from sklearn.mixture import GaussianMixture as Reference
 
 import latentia
 from latentia import FitWarning, InputError, vision
-from latentia.kernels.potts import mean_field
-from latentia.vision import field, images
+from latentia.backends.numba.potts import mean_field
+from latentia.vision import grid, images
 
 Y, X = np.mgrid[:120, :130]
 DISC = np.hypot(Y - 60, X - 65) < 30
@@ -85,7 +85,7 @@ def test_units_and_redundant_channels_change_nothing():
 def test_threads_change_nothing_and_tiles_leave_no_seams(monkeypatch):
     image = scene(gap=1.5)[0]
     whole = vision.segment(image, 3)
-    monkeypatch.setattr(field, "_TILE", 48)
+    monkeypatch.setattr(grid, "_TILE", 48)
     tiled = vision.segment(image, 3, n_jobs=1)
     np.testing.assert_array_equal(tiled, vision.segment(image, 3, n_jobs=3))
     assert np.mean(tiled != whole) < 1e-3
@@ -133,7 +133,7 @@ def test_a_saved_mixture_describes_the_image_and_applies_again(tmp_path):
 
 @pytest.mark.parametrize("sketch_pixels", [2**16, 2**12])
 def test_a_box_or_scribbles_cut_out_a_two_coloured_object(sketch_pixels, monkeypatch, tmp_path):
-    monkeypatch.setattr(field, "_SKETCH_PIXELS", sketch_pixels)
+    monkeypatch.setattr(grid, "_SKETCH_PIXELS", sketch_pixels)
     colours = np.array([[0, 0, 3], [0, 3, 0], [3, 0, 0], [3, 3, 3]])
     image = np.random.default_rng(0).normal(colours[np.where(DISC, 2 + (X > 65), Y > 70)])
     found = vision.segmentation_of(image, box=(25, 20, 80, 80))
@@ -214,6 +214,6 @@ def test_writers_keep_labels_exact(tmp_path):
 
 
 def test_small_regions_survive_the_sampling_of_a_large_image(monkeypatch):
-    monkeypatch.setattr(field, "_SKETCH_PIXELS", 2**13)
+    monkeypatch.setattr(grid, "_SKETCH_PIXELS", 2**13)
     truth = (np.indices((600, 600)) // 14).sum(axis=0) % 2
     assert error(truth, vision.segment(np.random.default_rng(0).normal(2 * truth))) < 0.03

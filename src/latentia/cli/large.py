@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from latentia.core.errors import InputError
+from latentia.core.sources import MemorySource, StreamSource
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input, open_parquet
-from latentia.sources.base import MemorySource, StreamSource
 from latentia.tables import missing, periods
 from latentia.tables.arrays import to_arrow
 from latentia.tables.columns import read_stored

@@ -14,16 +14,19 @@ from latentia.cli.fills import with_fills
 from latentia.cli.large import LargeTable
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, plural
 from latentia.core.types import PerRow
 from latentia.estimators.base import Estimator
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import Findings, Grid, plural
-from latentia.families import Binomial, Family, Poisson
+from latentia.estimators.latent import TableEstimator
+from latentia.estimators.summary import Findings, TextTable
+from latentia.families import Binomial
+from latentia.families.base import AnyFamily
+from latentia.families.columns import Role
+from latentia.families.poisson import EventCounts
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_family
 from latentia.inputs.opening import Input
-from latentia.models.fitted import FittedModel
+from latentia.models.fitted.table import AnyFittedTable
 from latentia.tables import Table, write_table
 from latentia.tables.arrays import as_numpy
 from latentia.tables.layout import kind_of
@@ -37,7 +40,7 @@ def cluster(arguments: Namespace) -> Outcome:
     model = latentia.Mixture(**options, device=arguments.device, checkpoint=arguments.checkpoint)
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
-    return _fitted(model, model, sheet, data, weight, partial(_write_verdicts, model, sheet, data))
+    return _fitted(model, model, sheet, data, weight, partial(_write_assignments, model, sheet, data))
 
 
 def regimes(arguments: Namespace) -> Outcome:
@@ -46,7 +49,7 @@ def regimes(arguments: Namespace) -> Outcome:
     model = latentia.HMM(**options, id=who, time=when)
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
-    return _fitted(model, model, sheet, data, weight, partial(_write_verdicts, model, sheet, data))
+    return _fitted(model, model, sheet, data, weight, partial(_write_assignments, model, sheet, data))
 
 
 def impute(arguments: Namespace) -> Outcome:
@@ -68,10 +71,10 @@ def impute(arguments: Namespace) -> Outcome:
     )
     fillable = [*imputer.families_, *imputer.mixture_.model_.schema.constants]
     blanks = {name: data[name].null_count for name in fillable if data[name].null_count}
-    filled = Grid(
+    filled = TextTable(
         "Blanks filled", ["column", "cells"], [[name, f"{count:,}"] for name, count in blanks.items()]
     )
-    findings = replace(outcome.findings, grids=[filled, *outcome.findings.grids])
+    findings = replace(outcome.findings, tables=[filled, *outcome.findings.tables])
     return replace(outcome, findings=findings, facts=outcome.facts | {"filled": blanks}, prints_rows=True)
 
 
@@ -97,7 +100,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
         notes += ("The model's columns have no names, so they were matched by position.",)
         sources = dict(zip(schema.names, others, strict=True))
     else:
-        names = [*(field.name for field in schema.fields), *roles] if schema.backend else others
+        names = [*(field.name for field in schema.fields), *roles] if schema.library else others
         sources = {name: sheet.column(name) for name in names}
     data = sheet.rows_to_model(
         list(sources.values()), excused=[sources[name] for name in words if name in sources]
@@ -119,20 +122,20 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     )
     facts = basic_facts(sheet.n_rows, core.n_components_, log_likelihood, core.converged_, core.families_)
     write = (
-        partial(_write_verdicts, model, sheet, data)
+        partial(_write_assignments, model, sheet, data)
         if core is model
         else partial(_write_filled, model, sheet, data, sources, None)
     )
     return Outcome(findings, facts, write=write, prints_rows=True, reword=sheet.reword)
 
 
-def _check_durations(fitted: FittedModel, sheet: Sheet, sources: Mapping[str, str]) -> None:
+def _check_durations(fitted: AnyFittedTable, sheet: Sheet, sources: Mapping[str, str]) -> None:
     """8:15 is 495, and 8:15:00 is 60 times that. Only the model's means tell which it was fitted on."""
     if not isinstance(sheet.table, Table) or not sheet.table.durations:
         return
-    for trait in fitted.traits:
-        if (name := sources.get(trait.column)) in sheet.table.durations and trait.level is None:
-            typical, means = np.nanmedian(np.abs(as_numpy(sheet.table.values[name]))), np.abs(trait.means)
+    for marginal in fitted.marginals:
+        if (name := sources.get(marginal.column)) in sheet.table.durations and marginal.level is None:
+            typical, means = np.nanmedian(np.abs(as_numpy(sheet.table.values[name]))), np.abs(marginal.means)
             if typical and not means.min() / _OTHER_UNIT < typical < means.max() * _OTHER_UNIT:
                 raise InputError(
                     f"Column {name!r} seems to be in another unit than the model was fitted on. "
@@ -150,20 +153,20 @@ def _read(
         [arguments.id, *(name for name, family in asked.items() if family and family.coded)],
         may_stream,
     )
-    families = {sheet.column(name): _with_companion(family, sheet) for name, family in asked.items()}
+    families = {sheet.column(name): _with_exposure(family, sheet) for name, family in asked.items()}
     weight, identifier = (name and sheet.column(name) for name in (arguments.weight, arguments.id))
     typed = [arguments.columns] if arguments.columns in sheet.names else (arguments.columns or "").split(",")
     chosen = [sheet.column(name) for name in typed if name.strip()] or sheet.names
     needed = [
         *families,
-        *(f.companion for f in families.values() if f and f.companion),
+        *(name for own in families.values() if own for names in own.inputs.values() for name in names),
         *(sheet.column(name) for name in keep if name),
     ]
     used = list(
         dict.fromkeys([*(name for name in chosen if name not in (weight, identifier)), *map(str, needed)])
     )
     # A column that the user names is never taken for an identifier.
-    family: dict[str, str | Family | None] = {
+    family: dict[str, str | AnyFamily | None] = {
         name: "auto" for name in used if arguments.columns and name in chosen
     }
     family |= {name: own or "auto" for name, own in families.items()}
@@ -187,7 +190,7 @@ def _read(
     return sheet, sheet.rows_to_model(used, excused=unused - set(needed)), options, weight
 
 
-def _family(text: str) -> tuple[str, Family | None]:
+def _family(text: str) -> tuple[str, AnyFamily | None]:
     """From COL=NAME, or COL=NAME:OPTION for an exposure or trials."""
     column, equals, spec = text.rpartition("=")
     name, colon, option = spec.strip().partition(":")
@@ -198,24 +201,23 @@ def _family(text: str) -> tuple[str, Family | None]:
         if not option:
             raise InputError(f"A binomial column needs its trials: {column}=binomial:10, or binomial:COL")
         return column, Binomial(int(option) if option.isdecimal() else option)
-    if colon and not isinstance(family, Poisson):
+    if colon and not isinstance(family, EventCounts):
         raise InputError(
             f"Only poisson, negative_binomial and binomial take an option after a colon, not {name}"
         )
-    return column, replace(family, exposure=option) if isinstance(family, Poisson) and colon else family
+    return column, replace(family, exposure=option) if isinstance(family, EventCounts) and colon else family
 
 
-def _with_companion(family: Any, sheet: Sheet) -> Any:
-    if family is None or family.companion is None:
+def _with_exposure(family: Any, sheet: Sheet) -> Any:
+    if family is None or Role.EXPOSURE not in family.inputs:
         return family
-    return replace(
-        family, **{"trials" if isinstance(family, Binomial) else "exposure": sheet.column(family.companion)}
-    )
+    option = "trials" if isinstance(family, Binomial) else "exposure"
+    return replace(family, **{option: sheet.column(getattr(family, option))})
 
 
 def _fitted(
     model: Estimator,
-    core: LatentEstimator,
+    core: TableEstimator,
     sheet: Sheet,
     data: pa.Table | Input,
     weight: PerRow,
@@ -249,14 +251,14 @@ def _fitted(
     )
 
 
-def _write_verdicts(model: LatentEstimator, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
+def _write_assignments(model: TableEstimator, sheet: Sheet, data: pa.Table | Input, path: str) -> None:
     def parts() -> Iterator[pa.Table]:
         if isinstance(sheet.table, LargeTable):
             for chunk in sheet.table.chunks():
                 own = Input.of(sheet.table.to_model(chunk), model.n_jobs)
-                yield beside(sheet.streamed_rows(chunk), next(model.model_.verdicts(own)))
+                yield beside(sheet.streamed_rows(chunk), next(model.model_.assignments(own)))
         else:
-            yield beside(sheet.rows(), next(model.model_.verdicts(model.read(data))))
+            yield beside(sheet.rows(), next(model.model_.assignments(model.read(data))))
 
     write_table(parts(), path)
 

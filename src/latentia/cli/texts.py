@@ -12,8 +12,8 @@ import pyarrow as pa
 import latentia
 from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
-from latentia.core.errors import InputError
-from latentia.estimators.summary import Findings, plural
+from latentia.core.errors import InputError, plural
+from latentia.estimators.summary import Findings
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.inputs.text import read_texts
 from latentia.tables import decode, table_suffix, write_table

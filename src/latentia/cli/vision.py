@@ -10,8 +10,8 @@ import numpy as np
 
 from latentia import vision
 from latentia.cli.outcome import Outcome, basic_facts
-from latentia.core.errors import InputError
-from latentia.estimators.summary import Findings, Grid, plural
+from latentia.core.errors import InputError, plural
+from latentia.estimators.summary import Findings, TextTable
 
 _CHANNELS = {1: ["grey"], 2: ["grey", "alpha"], 3: ["red", "green", "blue"]}
 _MOST_TRACKS = 20
@@ -42,9 +42,9 @@ def segment(arguments: Namespace, fitted: Any = None) -> Outcome:
         [name, f"{share:.1%}", *(f"{level:.4g}" for level in colour)]
         for name, share, colour in zip(names, found.shares, found.colours, strict=True)
     ]
-    grid = Grid("Each region's share and mean colour", ["region", "share", *channels], rows)
+    table = TextTable("Each region's share and mean colour", ["region", "share", *channels], rows)
     findings = Findings(
-        f"Image: {plural(len(rows), 'region')}", [f"{width} x {height} pixels."], [grid], found.notes
+        f"Image: {plural(len(rows), 'region')}", [f"{width} x {height} pixels."], [table], found.notes
     )
     facts = basic_facts(
         width * height, len(rows), found.log_likelihood, found.converged, dict.fromkeys(channels, "gaussian")
@@ -90,7 +90,7 @@ def track(arguments: Namespace, fitted: "vision.BackgroundModel | None" = None) 
         for own in longest
     ]
     title = "Tracks" if len(longest) == len(found.tracks) else f"The {len(longest)} longest tracks"
-    grids = [Grid(title, ["id", "frames", "from", "to", "pixels travelled"], rows)] if rows else []
+    tables = [TextTable(title, ["id", "frames", "from", "to", "pixels travelled"], rows)] if rows else []
     size = f"{plural(found.n_frames, 'frame')} of {found.width} x {found.height} at {found.fps:.3g} fps."
     # An online model has no final likelihood, and nothing to converge to.
     facts = basic_facts(found.n_frames, model.n_components, None, None, {"pixels": "gaussian"}) | {
@@ -98,7 +98,7 @@ def track(arguments: Namespace, fitted: "vision.BackgroundModel | None" = None) 
     }
     pictures = [("The background that was learned: the scene without what moves.", found.background)]
     return Outcome(
-        Findings(f"Video: {plural(len(found.tracks), 'track')}", [size], grids),
+        Findings(f"Video: {plural(len(found.tracks), 'track')}", [size], tables),
         facts,
         model,
         pictures=lambda: pictures,

@@ -1,5 +1,6 @@
 """The unit of work: some rows, stored column by column."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -89,6 +90,15 @@ class Block:
     def missing_columns(self) -> np.ndarray:
         return np.isnan(self.squares())
 
+    def digest(self) -> bytes:
+        cells = (
+            [self.values.data, self.values.indices, self.values.indptr] if self.is_sparse else [self.values]
+        )
+        digest = hashlib.sha256()
+        for part in [*cells, self.weights, self.labels, self.bounds]:
+            digest.update(b"none" if part is None else np.ascontiguousarray(part).data)
+        return digest.digest()
+
     def take(self, rows: np.ndarray | slice | list[int]) -> "Block":
         """The rows that an index, mask or slice picks, no longer as sequences."""
         values = self.values[:, rows]
@@ -149,3 +159,11 @@ def join(blocks: Sequence[Block]) -> Block:
         np.concatenate([[0], *lengths]).cumsum() if lengths else None,
         joined("row_numbers"),
     )
+
+
+def uniforms(positions: np.ndarray, salt: int = 0) -> np.ndarray:
+    """A fixed random number for each row, so that samples do not depend on where blocks begin."""
+    mixed = (positions.astype(np.uint64) + np.uint64(salt + 1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(32)
+    mixed *= np.uint64(0xD6E8FEB86659FD93)
+    return (mixed >> np.uint64(11)).view(np.int64) * 2.0**-53

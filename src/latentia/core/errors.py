@@ -69,4 +69,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 def listing(items: Collection[Item], most: int, spell: Callable[[Item], str] = repr) -> str:
     """The first few items, for a message."""
-    return ", ".join(map(spell, islice(items, most))) + ", ..." * (len(items) > most)
+    shown = ", ".join(map(spell, islice(items, most)))
+    return f"{shown}, ..." if len(items) > most else shown
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}" if count == 1 else f"{count:,.0f} {noun}s"

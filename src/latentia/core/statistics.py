@@ -5,15 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from latentia.core.errors import InputError
-from latentia.core.storage import stored
-from latentia.core.trees import leaves, map_children
+from latentia.core.trees import ArrayTree, map_children, map_leaves
 
 Statistics = TypeVar("Statistics")
 TINY = 1e-300
 
 
-@stored
 @dataclass(frozen=True)
 class Moments:
     """Weighted means and covariances, which merge without the cancellation of raw squares."""
@@ -42,6 +39,12 @@ class Moments:
 
     def scale(self, factor: float) -> "Moments":
         return Moments(self.weight * factor, self.mean, self.covariance)
+
+    def non_negative(self) -> "Moments":
+        """As `Model.non_negative`: the weights and the variances."""
+        is_diagonal, size = self.covariance.ndim == self.mean.ndim, self.mean.shape[-1]
+        variances = np.array(True) if is_diagonal else np.eye(size, dtype=bool)
+        return Moments(np.array(True), np.array(False), variances)
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,16 @@ def merge(first: Statistics, second: Statistics) -> Statistics:
     return map_children(merge, first, second)
 
 
-def check_mergeable(kept: Statistics, fresh: Statistics) -> None:
-    """Refuse statistics that were kept for online EM, perhaps in a file, and do not match a new batch's."""
-    same_shapes = list(map(np.shape, leaves(kept))) == list(map(np.shape, leaves(fresh)))
-    if not same_shapes or not all(np.isfinite(leaf).all() for leaf in leaves(kept)):
-        raise InputError("The statistics kept for partial_fit do not fit the parameters. Call fit instead")
+def all_non_negative(statistics: Statistics) -> Statistics:
+    """`Model.non_negative`, for sums of what cannot be negative."""
+    return map_leaves(lambda _: True, statistics)
+
+
+def non_negative_so_far(statistics: ArrayTree) -> ArrayTree:
+    """`Model.non_negative`, for users' statistics: in each run, the arrays without a negative number."""
+    return map_leaves(
+        lambda leaf: (leaf >= 0).all(axis=tuple(range(1, leaf.ndim)), keepdims=True), statistics
+    )
 
 
 def scale(statistics: Any, factor: float) -> Any:

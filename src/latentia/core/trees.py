@@ -116,6 +116,26 @@ def unflatten(rows: np.ndarray, like: Tree) -> Tree:
     return map_leaves(cut, like)
 
 
+def named_leaves(tree: object, name: str = "") -> dict[str, np.ndarray]:
+    """In the order of `leaves`, each by the fields, keys and places that lead to it: "emissions.0.mean"."""
+    if isinstance(tree, _LEAVES):
+        return {name: np.asarray(tree)}
+    children = list(_children(tree))
+    keys: Iterable[object] = range(len(children))
+    if children and not isinstance(tree, (tuple, list)):
+        keys = tree if isinstance(tree, dict) else vars(tree)
+    found: dict[str, np.ndarray] = {}
+    for key, child in zip(keys, children, strict=True):
+        found |= named_leaves(child, f"{name}.{key}" if name else str(key))
+    return found
+
+
+def with_leaves(like: Tree, named: Mapping[str, np.ndarray]) -> Tree:
+    """Undo `named_leaves`, for a tree with the layout of `like`."""
+    names = iter(named_leaves(like))
+    return map_leaves(lambda _: named[next(names)], like)
+
+
 def run_by_run(function: Callable[..., object], *trees: ArrayTree) -> Any:
     """Call a user's function on each run. A run on which it refuses the numbers gets NaN, unless all do."""
     results, refusals = {}, []

@@ -22,3 +22,5 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Counts: TypeAlias = int | Sequence[int] | Literal["auto"]
 Starts: TypeAlias = int | Literal["auto"]
 Criterion: TypeAlias = Literal["bic", "aic", "icl"]
+
+MAX_COMPONENTS = 5_000

@@ -6,7 +6,7 @@ spread. The objective then hangs on the last digits of the numbers, which at a h
 
 import numpy as np
 
-from latentia.core.protocols import Data, Model
+from latentia.core.protocols import D, Model, P, S
 from latentia.core.trees import Tree, flatten, take, unflatten
 from latentia.engine.state import State
 from latentia.engine.stopping import row_unit
@@ -16,7 +16,7 @@ _NUDGE = 1e-14  # Far above one rounding error. More would also catch healthy fi
 _NOTICEABLE = 0.05  # Of the objective. A numerical M-step varies by less, and a collapsed component by more.
 
 
-def rests_on_rounding(model: Model, data: Data, state: State, run: int, fall: float) -> bool:
+def rests_on_rounding(model: Model[P, S, D], data: D, state: State[P, S], run: int, fall: float) -> bool:
     """Whether nudging one run's numbers changes its next step noticeably, or explains the `fall` it took."""
     statistics, previous = take((state.statistics, state.parameters), [run] * N_PROBES)
     try:

@@ -11,19 +11,16 @@ import numpy as np
 
 from latentia.core.documentation import documented
 from latentia.core.errors import FitWarning, InputError
-from latentia.core.protocols import Model
-from latentia.core.statistics import merge
+from latentia.core.protocols import Searchable
+from latentia.core.statistics import merge, non_negative_so_far
 from latentia.core.threads import fold_threads, serial_blas
 from latentia.core.trees import ArrayTree, run_by_run, stack, take
 from latentia.core.types import Seed, Starts
-from latentia.engine import settings
+from latentia.engine import effort, settings
 from latentia.engine.loop import Engine
 from latentia.engine.progress import showing_progress
-from latentia.engine.search import PATIENT, Effort, polish_best, search
-from latentia.engine.state import Stop
-
-_EFFORT = Effort(width=10, patience=2)
-
+from latentia.engine.search import polish_best, search
+from latentia.engine.state import Stop, best_of
 
 Parameters = TypeVar("Parameters")
 Statistics = TypeVar("Statistics")
@@ -61,6 +58,20 @@ class Result(Generic[Parameters]):
         How that run ended.
     n_passes_ : int
         All passes over the data, with other starts and rejected steps.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> class Mean:
+    ...     def initialize(self, numbers, rng):
+    ...         return rng.normal()
+    ...     def expect(self, mean, numbers):
+    ...         return -sum((x - mean) ** 2 for x in numbers) / 2, (sum(numbers), len(numbers))
+    ...     def maximize(self, statistics, previous):
+    ...         return statistics[0] / statistics[1]
+    >>> result = latentia.em(Mean(), [1.0, 2.0, 6.0])
+    >>> float(result.parameters_), result.log_likelihood_, result.stop_reason_
+    (3.0, -7.0, 'tol')
     """
 
     parameters_: Parameters
@@ -150,10 +161,10 @@ def em(
         elif isinstance(n_starts, int):
             run = engine.climb(batched, rows, batched.initialize(rows, rng, n_starts))[0]
         else:
-            run = polish_best(engine, batched, rows, search(engine, batched, rows, rng, _EFFORT))
+            run = polish_best(engine, batched, rows, search(engine, batched, rows, rng, effort.MODERATE))
             if run.collapsed or run.stop == Stop.NOT_FINITE:
-                again = polish_best(engine, batched, rows, search(engine, batched, rows, rng, PATIENT))
-                run = max(run, again, key=lambda run: run.rank)
+                again = polish_best(engine, batched, rows, search(engine, batched, rows, rng, effort.PATIENT))
+                run = best_of([run, again])
     if run.stop == Stop.NOT_FINITE:
         raise InputError(
             "The log-likelihood is not finite in any run. Check the model's expect and maximize, "
@@ -195,13 +206,11 @@ class _Rows:
 
 
 @dataclass(frozen=True)
-class _RunByRun(Model):
+class _RunByRun(Searchable[Any, ArrayTree, _Rows]):
     """Gives a plain model the engine's axis of runs."""
 
     model: UserModel[Any, Any]
     n_jobs: int | None
-    normalizes = False
-    is_opaque = True
 
     def initialize(self, data: _Rows, rng: np.random.Generator, n_runs: int) -> ArrayTree:
         return stack([self.model.initialize(data.whole, rng) for _ in range(n_runs)])
@@ -214,3 +223,10 @@ class _RunByRun(Model):
 
     def maximize(self, statistics: ArrayTree, previous: ArrayTree) -> ArrayTree:
         return run_by_run(self.model.maximize, statistics, previous)
+
+    def non_negative(self, statistics: ArrayTree) -> ArrayTree:
+        return non_negative_so_far(statistics)
+
+    @property
+    def has_user_code(self) -> bool:
+        return True

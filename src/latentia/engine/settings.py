@@ -1,12 +1,12 @@
 """The arguments that every fit shares, checked once."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 
 import numpy as np
 
 from latentia.core.errors import InputError
-from latentia.core.types import Seed, Starts
+from latentia.core.types import MAX_COMPONENTS, Counts, Seed, Starts
 from latentia.engine.stopping import Stopping
 
 
@@ -24,6 +24,26 @@ def starts_from(n_init: object) -> Starts:
         if isinstance(n_init, str) and n_init == "auto"
         else whole_number('n_init, unless "auto",', n_init, 1)
     )
+
+
+def component_counts(n_components: Counts) -> list[int] | None:
+    """None for "auto"."""
+    if isinstance(n_components, str) and n_components == "auto":
+        return None
+    listed: Sequence[object] | np.ndarray = (
+        n_components if isinstance(n_components, range | list | tuple | np.ndarray) else [n_components]
+    )
+    counts = [
+        int(k)
+        for k in listed[: MAX_COMPONENTS + 1]
+        if isinstance(k, Integral) and 1 <= int(k) <= MAX_COMPONENTS
+    ]
+    if not 0 < len(counts) == len(listed) <= MAX_COMPONENTS:
+        raise InputError(
+            'n_components must be "auto", '
+            f"a whole number from 1 to {MAX_COMPONENTS:,} or a range of them, not {n_components!r}"
+        )
+    return sorted(set(counts))
 
 
 def generator_from(random_state: Seed) -> np.random.Generator:

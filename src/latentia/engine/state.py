@@ -1,22 +1,21 @@
 """Where a batch of runs stands, and how a run ended."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from latentia.core.protocols import COLLAPSE_PENALTY
-from latentia.core.storage import stored
-from latentia.core.trees import ArrayTree, take
+from latentia.core.protocols import P, S
+from latentia.core.trees import take
 
 
-@stored
 @dataclass(frozen=True)
-class State:
-    parameters: Any
-    statistics: Any  # Expected under `parameters`.
+class State(Generic[P, S]):
+    parameters: P
+    statistics: S  # Expected under `parameters`.
     objective: np.ndarray  # (R,)
     trace: np.ndarray  # (R, passes): the objective at the start and after each step, NaN for a rejected one
     n_steps: np.ndarray  # (R,) accepted steps
@@ -25,7 +24,7 @@ class State:
     slowness: np.ndarray  # (R,) about 1 / (1 - EM's rate of convergence)
 
     @classmethod
-    def begin(cls, parameters: ArrayTree, objective: np.ndarray, statistics: ArrayTree) -> "State":
+    def begin(cls, parameters: P, objective: np.ndarray, statistics: S) -> "State[P, S]":
         n_runs = len(objective)
         gains = np.full((n_runs, 3), np.inf)
         steps, plain = np.zeros(n_runs, int), np.ones(n_runs, bool)
@@ -44,26 +43,36 @@ class Stop(IntEnum):
     OUTRUN = 6
 
 
-@stored
+class Rank(NamedTuple):
+    """Higher is better: first the fewest collapsed components, then the score."""
+
+    soundness: float  # Minus their number.
+    score: float  # The objective, less its handicap.
+
+
+LOWEST = Rank(-np.inf, -np.inf)
+
+
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[P, S]):
     """One run of a batch, at its end."""
 
-    batch: State
+    batch: State[P, S]
     index: int
     stop: int
-    penalty: float
+    n_collapsed: int
+    handicap: float
 
-    def alone(self) -> "Run":
+    def alone(self) -> "Run[P, S]":
         """The same run, without the rest of its batch to keep in memory."""
         return replace(self, batch=take(self.batch, [self.index]), index=0)
 
     @cached_property
-    def parameters(self) -> Any:
+    def parameters(self) -> P:
         return take(self.batch.parameters, [self.index])
 
     @property
-    def statistics(self) -> Any:
+    def statistics(self) -> S:
         return take(self.batch.statistics, [self.index])
 
     @property
@@ -90,16 +99,25 @@ class Run:
 
     @property
     def collapsed(self) -> bool:
-        return self.penalty >= COLLAPSE_PENALTY
+        return self.n_collapsed > 0
+
+    @property
+    def is_degenerate(self) -> bool:
+        return self.collapsed or self.handicap > 0
 
     @property
     def score(self) -> float:
-        """The objective, less the penalty for thin components."""
-        return self.objective - self.penalty % COLLAPSE_PENALTY
+        return self.objective - self.handicap
 
     @cached_property
-    def rank(self) -> tuple[float, float]:
-        """Higher is better: first the fewest collapsed components, then the score."""
-        if self.stop == Stop.NOT_FINITE:
-            return -np.inf, -np.inf
-        return -(self.penalty // COLLAPSE_PENALTY), self.score
+    def rank(self) -> Rank:
+        return LOWEST if self.stop == Stop.NOT_FINITE else Rank(-self.n_collapsed, self.score)
+
+
+def best_of(runs: Iterable[Run[P, S]]) -> Run[P, S]:
+    return max(runs, key=lambda run: run.rank)
+
+
+def ranked(runs: Iterable[Run[P, S]]) -> list[Run[P, S]]:
+    """The best first."""
+    return sorted(runs, key=lambda run: run.rank, reverse=True)

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.protocols import Data, Model
-from latentia.core.storage import stored
-from latentia.core.trees import ArrayTree, choose, flatten, leaves, unflatten
+from latentia.backends.numba import anderson
+from latentia.core.protocols import D, Model, P, S
+from latentia.core.trees import choose, flatten, leaves, map_leaves, unflatten
 from latentia.engine.state import State
-from latentia.kernels import anderson
 
 _DEPTH = 5  # Secant pairs that a run remembers.
 _FIRST_REACH = 10.0  # How many EM steps long the first leap may be.
 _GROW, _SHRINK = 4.0, 1.25
 
 
-def plain_step(model: Model, data: Data, state: State) -> State:
+def plain_step(model: Model[P, S, D], data: D, state: State[P, S]) -> State[P, S]:
     parameters = model.maximize(state.statistics, state.parameters)
     objective, statistics = model.expect(parameters, data)
     rate = np.abs((objective - state.objective) / state.gains[:, 0])
@@ -27,7 +26,7 @@ def plain_step(model: Model, data: Data, state: State) -> State:
     return _advance(state, parameters, statistics, objective, np.ones(len(objective), bool), slowness)
 
 
-def leap_from(model: Model, data: Data, state: State, start: ArrayTree) -> State:
+def leap_from(model: Model[P, S, D], data: D, state: State[P, S], start: P) -> State[P, S]:
     """An EM step from other parameters than the state's, which stands only if it gains."""
     parameters = model.maximize(model.expect(start, data)[1], state.parameters)
     objective, statistics = model.expect(parameters, data)
@@ -35,13 +34,13 @@ def leap_from(model: Model, data: Data, state: State, start: ArrayTree) -> State
 
 
 def _advance(
-    state: State,
-    parameters: ArrayTree,
-    statistics: ArrayTree,
+    state: State[P, S],
+    parameters: P,
+    statistics: S,
     objective: np.ndarray,
     plain: np.ndarray,
     slowness: np.ndarray,
-) -> State:
+) -> State[P, S]:
     """Move to the new point, except in runs where it is a leap that lost ground."""
     gain = objective - state.objective
     accepted = plain | ((gain >= 0) & (gain < np.inf))
@@ -58,26 +57,24 @@ def _advance(
     return State(parameters, statistics, objective, trace, state.n_steps + accepted, gains, plain, slowness)
 
 
-@stored
 @dataclass
 class Secants:
     """What each run has seen of the map from statistics to the statistics one EM step later."""
 
-    image: np.ndarray  # (R, P) the current statistics
-    residual: np.ndarray  # (R, P) those, less the statistics that they came from, without units
-    image_changes: np.ndarray  # (R, _DEPTH, P)
-    residual_changes: np.ndarray  # (R, _DEPTH, P)
-    inverse_size: np.ndarray  # (R, P) removes the units
-    non_negative: np.ndarray  # (R, P)
+    image: np.ndarray  # (R, N) the current statistics
+    residual: np.ndarray  # (R, N) those, less the statistics that they came from, without units
+    image_changes: np.ndarray  # (R, _DEPTH, N)
+    residual_changes: np.ndarray  # (R, _DEPTH, N)
+    inverse_size: np.ndarray  # (R, N) removes the units
+    non_negative: np.ndarray  # (R, N)
     reach: np.ndarray  # (R,) the longest leap allowed, in EM steps
     resting: np.ndarray  # (R,) after a rejected leap, the next step is plain
 
     @classmethod
-    def begin(cls, before: State, after: State) -> "Secants":
+    def begin(cls, model: Model[P, S, D], before: State[P, S], after: State[P, S]) -> "Secants":
         parts = [leaf.reshape(len(leaf), -1) for leaf in leaves(after.statistics) if leaf.size]
         widths = [part.shape[1] for part in parts]
         sizes = np.stack([np.abs(part).mean(axis=1) for part in parts], axis=1)
-        signs = np.stack([part.min(axis=1) >= 0 for part in parts], axis=1)
         inverse_size = np.repeat(1 / np.where(sizes > 1e-12, sizes, np.inf), widths, axis=1)
         image = np.concatenate(parts, axis=1)
         n_runs, width = image.shape
@@ -87,22 +84,18 @@ class Secants:
             np.zeros((n_runs, _DEPTH, width)),
             np.zeros((n_runs, _DEPTH, width)),
             inverse_size,
-            np.repeat(signs, widths, axis=1),
+            flatten(map_leaves(_spread, after.statistics, model.non_negative(after.statistics))),
             np.full(n_runs, _FIRST_REACH),
             np.ones(n_runs, bool),
         )
 
-    def step(self, model: Model, data: Data, state: State) -> State:
+    def step(self, model: Model[P, S, D], data: D, state: State[P, S]) -> State[P, S]:
         """Take one safeguarded step, and remember what it showed."""
         memory = (self.image, self.residual, self.image_changes, self.residual_changes, self.inverse_size)
-        point, wanted, reach = (
-            np.empty_like(self.image),
-            np.empty_like(self.reach),
-            self.reach * ~self.resting,
-        )
-        anderson.extrapolate(
-            *memory, self.non_negative, reach, model.normalizes, point, wanted, np.empty((_DEPTH, _DEPTH + 1))
-        )
+        point, wanted = np.empty_like(self.image), np.empty_like(self.reach)
+        reach = self.reach * ~self.resting
+        may_clip, scratch = not model.has_user_code, np.empty((_DEPTH, _DEPTH + 1))
+        anderson.extrapolate(*memory, self.non_negative, reach, may_clip, point, wanted, scratch)
         try:
             parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
             objective, statistics = model.expect(parameters, data)
@@ -120,3 +113,7 @@ class Secants:
         self.reach = np.where(accepted, grown, np.fmax(np.fmin(wanted, self.reach) / _SHRINK, 1))
         self.resting = ~accepted
         return advanced
+
+
+def _spread(leaf: np.ndarray, flags: np.ndarray | bool) -> np.ndarray:
+    return np.full(leaf.shape, flags, bool)

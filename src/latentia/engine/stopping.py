@@ -4,17 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.protocols import COLLAPSE_PENALTY, Data, Model
-from latentia.core.trees import flatten
+from latentia.core.protocols import D, Data, Model, P, S
 from latentia.engine.state import State, Stop
 
 DEFAULT_GAP = 1e-3
 _CAUTION = 30  # A slow direction can hide behind a fast one, so the estimate must be this far inside the gap.
 _REAL_FALL = 1e6  # Times `rounding`.
-
-_CULL_EVERY = 3
-_HALVING = 12
-_LONGEST_RACE = 150
 
 
 @dataclass(frozen=True)
@@ -25,17 +20,19 @@ class Stopping:
     gap: float = DEFAULT_GAP  # How far below its optimum the total objective may be left.
     rounding: float = 1e-15  # The share of the objective below which a change means nothing.
 
-    def verdicts(self, model: Model, data: Data, previous: State, state: State) -> np.ndarray:
+    def reasons(
+        self, model: Model[P, S, D], data: D, previous: State[P, S], state: State[P, S]
+    ) -> np.ndarray:
         """A `Stop` for each run, after a step from `previous` to `state`."""
         weight = data.total_weight
         stops = np.where(state.n_steps >= self.max_iter, Stop.MAX_ITER.value, 0)
         gain, size = state.gains[:, 0], np.abs(state.objective) + weight
         if self.param_tol is not None:
-            moves = flatten(model.standardize(state.parameters)) - flatten(
-                model.standardize(previous.parameters)
+            moves = model.movement(
+                (previous.parameters, previous.statistics), (state.parameters, state.statistics)
             )
             stepped = state.n_steps > previous.n_steps
-            stops[stepped & (np.abs(moves).max(axis=1) < self.param_tol)] = Stop.PARAM_TOL
+            stops[stepped & (moves < self.param_tol)] = Stop.PARAM_TOL
         # A start need not be a point that the M-step could return, so the first step may go down.
         must_rise = state.plain & (state.n_steps > 1) & model.ascends
         if self.tol is None:
@@ -45,13 +42,13 @@ class Stopping:
         else:
             stops[np.abs(state.gains[:, 1]) < self.tol * weight] = Stop.TOL
         # Our own M-steps fall only by rounding, which a covariance on its floor magnifies.
-        harmless = 0 if model.is_opaque else DEFAULT_GAP / _CAUTION * min(row_unit(data), 1)
+        harmless = 0 if model.has_user_code else DEFAULT_GAP / _CAUTION * min(row_unit(data), 1)
         real_fall = np.maximum(_REAL_FALL * self.rounding * size, harmless)
         stops[must_rise & (gain < -real_fall)] = Stop.OBJECTIVE_FELL
         stops[~np.isfinite(state.objective)] = Stop.NOT_FINITE
         return stops
 
-    def steps_back(self, stop: int, state: State, run: int) -> bool:
+    def steps_back(self, stop: int, state: State[P, S], run: int) -> bool:
         """Whether the point before the last step is the better one to return."""
         fell_by_rounding = (
             self.tol is None and stop == Stop.TOL and state.gains[run, 0] < 0 and state.n_steps[run] > 1
@@ -63,32 +60,3 @@ def row_unit(data: Data) -> float:
     """The scale of differences in the objective: small under small weights, and large on a sample."""
     weight = data.total_weight / data.n_rows
     return weight if data.is_sample else min(weight, 1.0)
-
-
-@dataclass(frozen=True)
-class Race:
-    """When to drop runs that will not win."""
-
-    bar: float = -np.inf  # An objective below which the caller has no use for an optimum.
-    first_cull: int = 4
-    optimism: float = 30  # A run stays if this many steps at its recent pace would catch the leader.
-    last_cull: float = np.inf  # From this pass on, only the leader stays.
-
-    def is_cull(self, n_passes: int) -> bool:
-        return n_passes >= self.first_cull and (n_passes - self.first_cull) % _CULL_EVERY == 0
-
-    def outrun(self, state: State, penalty: np.ndarray, finished: float) -> np.ndarray:
-        """`finished` is the best penalised objective of a run that has converged."""
-        standing = np.fmax(state.objective - penalty, -np.inf)
-        # A thin component may yet grow, so only collapse counts against a run's hopes.
-        passing = penalty % COLLAPSE_PENALTY
-        pace = np.abs(state.gains[:, : self.first_cull - 1]).max(axis=1)
-        dropped = standing + passing - passing.min() + self.optimism * pace < max(
-            standing.max(), finished, self.bar
-        )
-        n_passes = state.trace.shape[1] - 1 - self.first_cull
-        if n_passes and n_passes % _HALVING == 0 and (~dropped).sum() > 2:
-            dropped |= standing < np.median(standing[~dropped])
-        if n_passes + self.first_cull >= _LONGEST_RACE:  # The winner can go on afterwards.
-            return np.ones(len(standing), bool)
-        return dropped | ((standing < standing.max()) & (n_passes + self.first_cull >= self.last_cull))

@@ -7,22 +7,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
 from latentia.core.files import FilePath
-from latentia.core.storage import stored
 from latentia.core.types import Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
-from latentia.estimators.gaussian_mixture import GaussianEstimator
+from latentia.estimators.gaussian_mixture import GaussianEstimator, shapes_of
 from latentia.families.gaussian.structures import ALIASES
 from latentia.fitting.gaussian import VariationalSpecification
-from latentia.fitting.selection import component_counts
-from latentia.models.latent import LatentParameters
-from latentia.models.mixture import MixtureParameters
-from latentia.models.variational import VariationalMixture
-from latentia.models.weights import DirichletPosterior, Proportions, StickBreaking
-
-_WEIGHTINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": DirichletPosterior}
+from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.variational import VariationalMixture
+from latentia.models.weights import POSTERIORS, Proportions, StickBreaking
 
 
 @stored
@@ -72,7 +68,6 @@ class BayesianGaussianMixture(GaussianEstimator):
     """
 
     _title = "Variational Gaussian mixture"
-    _model: VariationalMixture
 
     weight_concentration_prior_type: str
     weight_concentration_prior: float | None
@@ -119,14 +114,15 @@ class BayesianGaussianMixture(GaussianEstimator):
             return None if value is None else settings.number(name, value, above_zero=True)
 
         kind = settings.one_of(
-            "weight_concentration_prior_type", self.weight_concentration_prior_type, _WEIGHTINGS
+            "weight_concentration_prior_type", self.weight_concentration_prior_type, POSTERIORS
         )
         return VariationalSpecification(
             covariance_type=settings.one_of("covariance_type", self.covariance_type, ALIASES),
-            counts=component_counts(settings.whole_number("n_components", self.n_components, 1)),
+            counts=settings.component_counts(settings.whole_number("n_components", self.n_components, 1)),
             ridge=self._ridge,
+            last=self._last,
             start_kind=self.init_params,
-            weighting=_WEIGHTINGS[kind],
+            weighting=POSTERIORS[kind],
             concentration=positive("weight_concentration_prior"),
             mean=self.mean_prior,
             mean_precision=positive("mean_precision_prior"),
@@ -134,29 +130,29 @@ class BayesianGaussianMixture(GaussianEstimator):
             degrees_of_freedom=positive("degrees_of_freedom_prior"),
         )
 
-    def _publish(self, parameters: LatentParameters) -> None:
-        assert isinstance(parameters, MixtureParameters)
-        super()._publish(parameters)
-        weighting, prior = self._model.weighting, self._model.family.prior
-        posterior, shapes = parameters.weights[0], self._shapes(self.n_components_)
-        self.weights_ = weighting.proportions(posterior)
-        self.weight_concentration_ = tuple(posterior.T.copy()) if posterior.ndim == 2 else posterior.copy()
-        self.weight_concentration_prior_, self.mean_precision_prior_ = (
-            weighting.imagined,
-            prior.mean_precision,
-        )
-        self.mean_prior_, self.degrees_of_freedom_prior_ = (
-            shapes.public_means(prior.mean),
-            prior.count,
-        )
-        self.covariance_prior_ = replace(
-            shapes, covariance_type=self.covariance_type_.replace("tied", "full")
-        ).public(prior.scatter[None])["covariances_"][0]
-        if self.covariance_type_ == "tied":
-            self.degrees_of_freedom_ = float(np.ravel(self.degrees_of_freedom_)[0])
+    def _description(self, fitted: FittedMixture) -> dict[str, object]:
+        assert isinstance(fitted.model, VariationalMixture)
+        prior, shapes = fitted.model.family.prior, shapes_of(fitted)
+        of_one = replace(shapes, covariance_type=fitted.covariance_type.replace("tied", "full"))
+        return super()._description(fitted) | {
+            "weight_concentration_prior_": fitted.model.weighting.prior_counts,
+            "mean_precision_prior_": prior.mean_precision,
+            "mean_prior_": shapes.public_means(prior.mean.copy()),
+            "degrees_of_freedom_prior_": prior.count,
+            "covariance_prior_": of_one.public_covariances(prior.scatter[None])[0],
+        }
 
-    def _editable(self) -> list[str]:
-        return [*super()._editable(), "weight_concentration_"]
+    def _parameter_attributes(self, fitted: FittedMixture) -> dict[str, object]:
+        attributes, posterior = super()._parameter_attributes(fitted), fitted.parameters.weights[0]
+        attributes["weights_"] = fitted.model.weighting.proportions(posterior)
+        is_sticks = isinstance(fitted.model.weighting, StickBreaking)
+        attributes["weight_concentration_"] = tuple(posterior.T.copy()) if is_sticks else posterior.copy()
+        if fitted.covariance_type == "tied":
+            attributes["degrees_of_freedom_"] = float(fitted.parameters.emissions[0].degrees_of_freedom[0, 0])
+        return attributes
+
+    def _editable(self, fitted: FittedMixture) -> list[str]:
+        return [*super()._editable(fitted), "weight_concentration_"]
 
     def _attribute_of(self, parameter: str) -> str:
         return "weight_concentration_" if parameter == "weights" else super()._attribute_of(parameter)

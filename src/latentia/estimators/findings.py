@@ -1,24 +1,58 @@
-"""The summary of a fitted mixture or hidden Markov model."""
+"""The parts of a summary that describe a fitted model."""
 
 from collections.abc import Sequence
 
+from latentia.core.errors import plural
 from latentia.core.types import SelectionRow
-from latentia.estimators.summary import Grid, plural
-from latentia.families import Gaussian
+from latentia.estimators.summary import TextTable
+from latentia.families.capabilities import Structured
 from latentia.fitting.selection import CRITERIA
-from latentia.models.fitted import FittedChain, FittedModel
+from latentia.models.fitted.diagnostics import Diagnostics
+from latentia.models.fitted.markov import FittedChain
+from latentia.models.fitted.table import AnyFittedTable
+from latentia.models.fitted.topics import FittedTopics
 
 _MOST_NAMES, _MOST_FAMILIES, _MOST_CANDIDATES, _MOST_STATES = 8, 20, 4, 12
+_FAINTEST_WORD = 1 / 30  # Of a topic's likeliest. Fainter ones come from the prior.
 
 
-def headline(title: str, fitted: FittedModel, covariance_type: str) -> str:
+def headline(title: str, fitted: AnyFittedTable) -> str:
     text = f"{title}: {plural(fitted.n_components, fitted.noun)}"
-    if any(isinstance(own, Gaussian) and own.follows and len(own.centre) > 1 for own in fitted.families):
-        return f"{text}, {covariance_type} covariance"
+    if any(
+        own.inherits_structure and len(own.columns) > 1 for own in fitted.model.emissions.having(Structured)
+    ):
+        return f"{text}, {fitted.covariance_type} covariance"
     return text
 
 
-def column_grid(fitted: FittedModel) -> Grid:
+def fit_facts(fitted: AnyFittedTable, has_prior: bool) -> list[str]:
+    diagnostics, n_outliers = fitted.diagnostics, len(fitted.outliers)
+    if diagnostics.log_likelihood is None or diagnostics.history is None:
+        return []
+    facts = [
+        f"{plural(fitted.total_weight + n_outliers, 'row')}, "
+        f"log-likelihood {diagnostics.log_likelihood:.3f}, {plural(fitted.n_parameters, 'parameter')}."
+    ]
+    if n_outliers and not has_prior and len(diagnostics.history):
+        facts.append(f"Without the rows set aside, the log-likelihood is {diagnostics.history[-1]:.3f}.")
+    return [*facts, ending(diagnostics)]
+
+
+def ending(diagnostics: Diagnostics) -> str:
+    steps = plural(diagnostics.n_iter, "step")
+    if diagnostics.converged:
+        return f"Converged after {steps}." if diagnostics.n_iter else "The parameters were given."
+    match diagnostics.stop_reason:
+        case "online":
+            return f"Updated online, by {steps}."
+        case "outrun":
+            return f"Stopped after {steps}, too far behind the best candidate to win."
+        case "objective_fell":
+            return f"Did not converge: the objective fell after {steps}."
+    return f"Did not converge: stopped at max_iter, after {steps}."
+
+
+def column_table(fitted: AnyFittedTable) -> TextTable:
     groups: dict[tuple[str, str], list[str]] = {}
     for column in fitted.schema.fields:
         if column.family and column.name not in fitted.schema.left_out:
@@ -27,10 +61,10 @@ def column_grid(fitted: FittedModel) -> Grid:
     for (family, reason), names in list(groups.items())[:_MOST_FAMILIES]:
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         rows.append([family, reason, ", ".join(names[:_MOST_NAMES]) + more])
-    return Grid("Columns", ["family", "why", "columns"], rows)
+    return TextTable("Columns", ["family", "why", "columns"], rows)
 
 
-def selection_grid(noun: str, candidates: Sequence[SelectionRow]) -> Grid:
+def selection_table(noun: str, candidates: Sequence[SelectionRow]) -> TextTable:
     criterion = next(name for name in CRITERIA if name in candidates[0])
     header, rows = [f"{noun}s", "covariance", criterion.upper()], []
     for row in sorted(candidates, key=lambda row: (row["degenerate"], row[criterion]))[:_MOST_CANDIDATES]:
@@ -38,10 +72,10 @@ def selection_grid(noun: str, candidates: Sequence[SelectionRow]) -> Grid:
         rows.append([str(row["n_components"]), row["covariance_type"], f"{row[criterion]:.1f}{flaw}"])
     if len({row["covariance_type"] for row in candidates}) == 1:
         header, rows = header[::2], [cells[::2] for cells in rows]
-    return Grid(f"The best of {len(candidates)} candidates (lower is better)", header, rows)
+    return TextTable(f"The best of {len(candidates)} candidates (lower is better)", header, rows)
 
 
-def transition_grid(fitted: FittedChain) -> Grid:
+def transition_table(fitted: FittedChain) -> TextTable:
     shown, transitions = range(min(fitted.n_components, _MOST_STATES)), fitted.parameters.transmat[0]
     rows = [
         [
@@ -51,4 +85,24 @@ def transition_grid(fitted: FittedChain) -> Grid:
         ]
         for k, stay in zip(shown, fitted.dwell_times, strict=False)
     ]
-    return Grid("Chance of the next state", ["from", *(f"to {k}" for k in shown), "a stay lasts"], rows)
+    return TextTable("Chance of the next state", ["from", *(f"to {k}" for k in shown), "a stay lasts"], rows)
+
+
+def topic_table(fitted: FittedTopics) -> TextTable:
+    rows = []
+    for k, (share, topic, words) in enumerate(
+        zip(fitted.shares, fitted.topic_word, fitted.top_words(10), strict=True)
+    ):
+        shown = [fitted.vocabulary.word(word) for word in words if topic[word] > _FAINTEST_WORD * topic.max()]
+        rows.append([str(k), f"{share:.1%}", " ".join(shown)])
+    return TextTable("Each topic's likeliest words", ["topic", "share", "words"], rows)
+
+
+def perplexity_table(n_chosen: int, candidates: Sequence[SelectionRow]) -> TextTable:
+    rows = []
+    for row in candidates:
+        mark = " (chosen)" if row["n_components"] == n_chosen else ""
+        rows.append([str(row["n_components"]), f"{row['perplexity']:.1f}{mark}"])
+    return TextTable(
+        "Candidates (the fewest topics that come near the lowest)", ["topics", "held-out perplexity"], rows
+    )

@@ -2,34 +2,27 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
 from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
-from latentia.core.storage import stored
+from latentia.core.trees import take
 from latentia.core.types import Counts, Criterion, Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.mixture import MixtureEstimator
-from latentia.families import Gaussian, PriorChoice
-from latentia.families.gaussian.algebra import diagonal
-from latentia.families.gaussian.family import MeansAndCovariances
-from latentia.families.resolution import Resolution
-from latentia.fitting.gaussian import GaussianSpecification
-from latentia.fitting.selection import component_counts
-from latentia.inputs.layout import lay_out
-from latentia.inputs.opening import open_input
-from latentia.models.emissions import Emissions
-from latentia.models.latent import LatentParameters
-from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.families import PriorChoice
+from latentia.fitting.gaussian import GaussianSpecification, of_parameters
+from latentia.models.fitted.mixture import FittedMixture
 from latentia.models.shapes import Shapes
 from latentia.models.weights import Proportions
 
@@ -40,6 +33,7 @@ _FORMS = {
     "covariances_": Shapes.own_covariances,
     "precisions_": Shapes.from_precisions,
 }
+_DERIVED = ("precisions_", "precisions_cholesky_")
 
 
 class GaussianEstimator(MixtureEstimator):
@@ -49,45 +43,47 @@ class GaussianEstimator(MixtureEstimator):
 
     means_: np.ndarray
     covariances_: np.ndarray
-    precisions_: np.ndarray
-    precisions_cholesky_: np.ndarray
 
-    _checksums: dict[str, int]  # Of each of the `_FORMS` when they last agreed, to tell which was edited.
-    _unsaved = ("_checksums",)
+    @cached_property
+    def precisions_(self) -> np.ndarray:
+        """The inverses of `covariances_`."""
+        return self._derived("precisions_", Shapes.public_precisions)
 
-    def _shapes(self, n_components: int) -> Shapes:
-        return Shapes(
-            self.covariance_type_,
-            n_components,
-            len(self._schema.fields),
-            next(iter(self._dependences), None),
+    @cached_property
+    def precisions_cholesky_(self) -> np.ndarray:
+        """Their Cholesky factors."""
+        return self._derived("precisions_cholesky_", Shapes.public_cholesky)
+
+    def _derived(self, form: str, derive: Callable[[Shapes, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Computed on first use, as the last method saw the covariances. From then on edits to it count."""
+        self._require_fit()
+        values = derive(shapes_of(self._fitted), self._fitted.parameters.emissions[0].covariances[0])
+        self._publish(
+            {form: values, "_snapshots": self._snapshots | {form: (values.shape, values.tobytes())}}
         )
+        return values
 
-    def _publish(self, parameters: LatentParameters) -> None:
-        super()._publish(parameters)
-        self.means_ = self._shapes(self.n_components_).public_means(self.means_)
-        self._publish_forms(self.covariances_)
+    def _parameter_attributes(self, fitted: FittedMixture) -> dict[str, object]:
+        shapes, own = shapes_of(fitted), take(fitted.parameters.emissions[0], 0)
+        return super()._parameter_attributes(fitted) | {
+            "means_": shapes.public_means(own.means.copy()),
+            "covariances_": shapes.public_covariances(own.covariances),
+        }
 
-    def _publish_forms(self, covariances: np.ndarray, source: str | None = None) -> None:
-        """The `source` of the covariances stays the user's own array, which they may go on editing."""
-        forms = self._shapes(self.n_components_).public(covariances)
-        self.__dict__.update({form: values for form, values in forms.items() if form != source})
-        self._checksums = {form: self._checksum(form) for form in _FORMS}
+    def _adopt(self, fitted: FittedMixture) -> None:
+        self._drop_derived()
+        super()._adopt(fitted)
 
-    def _checksum(self, form: str) -> int:
-        values = self._array(form)
-        return zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(repr(values.shape).encode()))
+    def _edited(self) -> list[str]:
+        assigned = [form for form in _DERIVED if form in vars(self) and form not in self._snapshots]
+        return super()._edited() + assigned
 
     def _edited_forms(self) -> list[str]:
-        if "_checksums" not in vars(self):  # In a model file, it is the covariances that count.
-            return ["covariances_"]
-        return [form for form in _FORMS if self._checksum(form) != self._checksums[form]]
-
-    def _editable(self) -> list[str]:
-        return [*super()._editable(), "precisions_", "precisions_cholesky_"]
+        edited = self._edited()
+        return [form for form in _FORMS if form in edited]
 
     def _named(self, n_components: int) -> dict[str, np.ndarray]:
-        shapes = self._shapes(n_components)
+        shapes = replace(shapes_of(self._fitted), n_components=n_components)
         return super()._named(n_components) | {
             "means": shapes.own_means(self.means_, "means_"),
             "covariances": self._covariances_from(self._edited_forms() or ["covariances_"], shapes),
@@ -98,11 +94,18 @@ class GaussianEstimator(MixtureEstimator):
         found = [_FORMS[form](shapes, getattr(self, form), form) for form in forms]
         return found[0]
 
-    def _take_edits(self) -> LatentParameters:
-        parameters = super()._take_edits()
-        if edited := self._edited_forms():
-            self._publish_forms(parameters.emissions[0].covariances[0].copy(), source=edited[0])
-        return parameters
+    def _settle_edits(self) -> None:
+        if forms := self._edited_forms():
+            source = {forms[0]: getattr(self, forms[0])}
+            self._drop_derived()
+            self._publish({"covariances_": self._parameter_attributes(self._fitted)["covariances_"]} | source)
+        self._take_snapshots(
+            [*self._editable(self._fitted), *(form for form in _DERIVED if form in vars(self))]
+        )
+
+    def _drop_derived(self) -> None:
+        for form in _DERIVED:
+            self.__dict__.pop(form, None)
 
     def _table_of(self, values: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(values.T)
@@ -227,74 +230,49 @@ class GaussianMixture(GaussianEstimator):
             covariances = covariances[:, None, None]
         probabilities(weights.shape).check(weights, "weights")
         shapes = Shapes(covariance_type, len(weights), means.shape[1], None)
-        own = MeansAndCovariances(
-            shapes.own_means(means, "means")[None], shapes.own_covariances(covariances, "covariances")[None]
+        means, covariances = (
+            shapes.own_means(means, "means"),
+            shapes.own_covariances(covariances, "covariances"),
         )
-        parameters, layout = (
-            MixtureParameters(weights[None], (own,)),
-            lay_out(open_input(means, 1), "gaussian"),
-        )
-        family = Gaussian(covariance_type, follows=True, columns=layout.groups[0][1])
-        centre = weights @ means
-        spread = np.sqrt(weights @ (diagonal(own.covariances)[0] + (means - centre) ** 2))
-        family = replace(
-            family,
-            centre=centre,
-            spread=spread,
-            resolution=Resolution.of(np.zeros((len(centre), 1)), np.ones(1)),
-        )
-
         built = cls(len(weights), covariance_type=covariance_type).set_params(**options)
-        built._schema, built._dependences, built._model = (
-            layout.schema,
-            (),
-            MixtureModel(Emissions((family,)), len(weights)),
+        return built._begin_with(
+            of_parameters(weights.copy(), means.copy(), covariances.copy(), covariance_type)
         )
-        built._statistics, built._rng = None, settings.generator_from(built.random_state)
-        built.covariance_type_, built.n_parameters_ = covariance_type, built._model.n_parameters(parameters)
-        built.converged_, built.n_iter_, built.notes_ = True, 0, []
-        built.outliers_ = np.empty(0, np.int64)
-        built._describe_columns()
-        built._publish(parameters)
-        return built
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._has_model or (
-            {"weights_", "means_"} <= vars(self).keys() and not vars(self).keys().isdisjoint(_FORMS)
-        )
+        is_assigned = {"weights_", "means_"} <= vars(self).keys() and not vars(self).keys().isdisjoint(_FORMS)
+        return is_assigned or super().__sklearn_is_fitted__()
 
-    def _require_model(self) -> None:
-        if not self._has_model:
-            super()._require_model()
+    def _require_fit(self) -> None:
+        if not self._published:
+            super()._require_fit()
             self._build_from_attributes()
 
     def _build_from_attributes(self) -> None:
         """scikit-learn's users build a model by assigning its attributes."""
-        weights, means = self._array("weights_"), self._array("means_")
+        weights, means, assigned = self._array("weights_"), self._array("means_"), dict(vars(self))
         Proportions().domain(weights.size).check(weights, "weights_")
         if means.ndim != 2 or len(means) != len(weights):
             raise InputError(f"means_ should have a row for each of weights_, not the shape {means.shape}")
         shapes = Shapes(self.covariance_type, len(weights), means.shape[1], None)
-        own = self._covariances_from([form for form in _FORMS if form in vars(self)], shapes)
-        built = self.from_parameters(
-            weights / weights.sum(),
-            shapes.own_means(means, "means_"),
-            shapes.public(own)["covariances_"],
-            self.covariance_type,
-            random_state=self.random_state,
+        own = self._covariances_from([form for form in _FORMS if form in assigned], shapes)
+        self._begin_with(
+            of_parameters(
+                weights / weights.sum(), shapes.own_means(means, "means_"), own, self.covariance_type
+            )
         )
-        self.__dict__ = vars(built) | vars(self)
-        self.n_components_ = len(weights)
-        self._publish_forms(own)
+        self.__dict__.update(assigned)
+        self._take_edits()
 
     def _specification(self) -> GaussianSpecification:
         return GaussianSpecification(
-            counts=component_counts(self.n_components),
+            counts=settings.component_counts(self.n_components),
             covariance_type=self.covariance_type,
             ridge=self._ridge,
             criterion=self.criterion,
             prior=self.prior,
             fixed=self.fixed,
+            last=self._last,
             start_kind=self.init_params,
             weights=self.weights_init,
             means=self.means_init,
@@ -302,5 +280,9 @@ class GaussianMixture(GaussianEstimator):
         )
 
     def _n_parameters(self) -> int:
-        self._require_fit()
-        return self.n_parameters_
+        """scikit-learn's programs call this."""
+        return self.model_.n_parameters
+
+
+def shapes_of(fitted: FittedMixture) -> Shapes:
+    return Shapes.over(fitted.schema, fitted.dependences, fitted.covariance_type, fitted.n_components)

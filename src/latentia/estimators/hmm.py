@@ -4,30 +4,29 @@ from __future__ import annotations  # help() then shows the types' short names.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
 from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.core.files import FilePath
-from latentia.core.storage import stored
+from latentia.core.section import Section
 from latentia.core.types import ColumnName, Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
-from latentia.estimators.findings import transition_grid
+from latentia.estimators.findings import transition_table
 from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.summary import Findings
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.selection import component_counts
-from latentia.fitting.specification import MarkovSpecification
+from latentia.fitting.tables import MarkovSpecification
 from latentia.inputs.opening import Input, input_files
 from latentia.inputs.sequences import open_sequences
-from latentia.models.fitted import FittedChain, Forecast
-from latentia.models.hmm import ChainParameters, HiddenMarkovModel, stationary_distribution
-from latentia.models.latent import LatentModel, LatentParameters
+from latentia.models.fitted.markov import FittedChain, Forecast
+from latentia.models.latents.markov import stationary_distribution
 
 _ARGUMENTS = """
 y : array
@@ -49,7 +48,7 @@ _SETUP = """
 
 @stored
 @documented(glossary.ARGUMENTS, _ARGUMENTS, attributes=glossary.ATTRIBUTES, setup=_SETUP)
-class HMM(LatentEstimator):
+class HMM(LatentEstimator[FittedChain]):
     """A hidden Markov model, trained by Baum-Welch.
 
     Sequences are rows with `lengths`, as in hmmlearn, or a long frame in any row order. Results for rows
@@ -90,7 +89,6 @@ class HMM(LatentEstimator):
     """
 
     _title = "Hidden Markov model"
-    _model: HiddenMarkovModel
 
     id: ColumnName | None
     time: ColumnName | None
@@ -150,7 +148,7 @@ class HMM(LatentEstimator):
         >>> model.fit(X, lengths=[40, 40, 40]).startprob_.round(2).tolist()
         [1.0, 0.0]
         """
-        return self._fit(self.read(X, _lengths(X, y, lengths), sample_weight, labels))
+        return self._fit(*self._steps_for(self.read(X, _lengths(X, y, lengths), sample_weight, labels)))
 
     def partial_fit(
         self,
@@ -193,7 +191,7 @@ class HMM(LatentEstimator):
         [0, 0, 1, 1]
         """
         source = self.read(X, _lengths(X, y, lengths), sample_weight, labels)
-        return self._fit(source).model_.predict(source)
+        return self._fit(*self._steps_for(source)).model_.predict(source)
 
     def predict(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
         """The most probable path (Viterbi).
@@ -342,7 +340,7 @@ class HMM(LatentEstimator):
         >>> round(model.aic(X) + 2 * model.log_likelihood(X))
         14
         """
-        return self.model_.information("aic", self.read(X, lengths), self.n_parameters_)
+        return self.model_.information("aic", self.read(X, lengths))
 
     def bic(self, X: Rows, lengths: PerRow = None) -> float:
         """The Bayesian information criterion: -2 log-likelihood + parameters x log rows. Lower is better.
@@ -356,7 +354,7 @@ class HMM(LatentEstimator):
         >>> model.bic(X) < latentia.HMM(1).fit(X).bic(X)
         True
         """
-        return self.model_.information("bic", self.read(X, lengths), self.n_parameters_)
+        return self.model_.information("bic", self.read(X, lengths))
 
     def icl(self, X: Rows, lengths: PerRow = None) -> float:
         """BIC, with the most probable path's probability for the likelihood. Lower is better.
@@ -370,7 +368,7 @@ class HMM(LatentEstimator):
         >>> model.icl(X) > model.bic(X)
         True
         """
-        return self.model_.information("icl", self.read(X, lengths), self.n_parameters_)
+        return self.model_.information("icl", self.read(X, lengths))
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[OwnRows, np.ndarray]:
         """Draw one sequence. Without `random_state`, each call gives a new one.
@@ -387,9 +385,9 @@ class HMM(LatentEstimator):
         >>> rows.shape, states.shape
         ((200, 1), (200,))
         """
-        rng = self._generator(random_state, n_samples)
-        values, states = self.model_.sample(n_samples, rng)
-        return self._schema.decode(values), states
+        fitted, rng = self.model_, self._generator(random_state)
+        values, states = fitted.sample(settings.whole_number("n_samples", n_samples, 1), rng)
+        return fitted.schema.decode(values), states
 
     def read(
         self, X: Rows, lengths: PerRow = None, sample_weight: PerRow = None, labels: PerRow = None
@@ -408,11 +406,6 @@ class HMM(LatentEstimator):
         return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
 
     @property
-    def model_(self) -> FittedChain:
-        """The immutable fitted model that the attributes now give, which plots and the command work from."""
-        return cast(FittedChain, super().model_)
-
-    @property
     def stationary_distribution_(self) -> np.ndarray:
         """The long-run share of time in each state, for a chain that begins as `startprob_` says."""
         return stationary_distribution(self.model_.parameters)
@@ -424,7 +417,7 @@ class HMM(LatentEstimator):
 
     def _specification(self) -> MarkovSpecification:
         return MarkovSpecification(
-            counts=component_counts(self.n_components),
+            counts=settings.component_counts(self.n_components),
             covariance_type=self.covariance_type,
             ridge=self._ridge,
             family=self.family,
@@ -432,6 +425,7 @@ class HMM(LatentEstimator):
             prior=self.prior,
             init=self.init,
             fixed=self.fixed,
+            last=self._last,
             n_mix=settings.whole_number("n_mix", self.n_mix, 1),
         )
 
@@ -440,22 +434,13 @@ class HMM(LatentEstimator):
             raise InputError(f"{type(self).__name__} runs on the CPU only, not on {self.device!r}")
         return "cpu"
 
-    def _fitted_model(self, parameters: LatentParameters) -> FittedChain:
-        assert isinstance(parameters, ChainParameters)
-        name = type(self).__name__
-        return FittedChain(
-            self._schema, self._model, parameters, self._dependences, name, counts=self._counts
-        )
-
-    def _resize(self, model: LatentModel, parameters: LatentParameters) -> None:
-        assert isinstance(parameters, ChainParameters)
-        super()._resize(model, parameters)
-        self._counts = stationary_distribution(parameters)  # The training rows' shares no longer apply.
+    def _restored_model(self, saved: Section) -> FittedChain:
+        return FittedChain.restored(saved)
 
     def _findings(self) -> Findings:
         findings = super()._findings()
         return replace(
-            findings, grids=[*findings.grids[:2], transition_grid(self.model_), *findings.grids[2:]]
+            findings, tables=[*findings.tables[:2], transition_table(self.model_), *findings.tables[2:]]
         )
 
 

@@ -10,10 +10,12 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from latentia.core.archive import Document
+from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.documentation import documented
-from latentia.core.errors import FitWarning, InputError
-from latentia.core.storage import stored
+from latentia.core.errors import FitWarning, InputError, plural
+from latentia.core.section import Section
 from latentia.core.trees import concatenate, take
 from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
 from latentia.engine import settings
@@ -21,14 +23,15 @@ from latentia.estimators import glossary
 from latentia.estimators.base import Estimator
 from latentia.estimators.mixture import Mixture
 from latentia.estimators.pooling import tails
-from latentia.estimators.summary import Findings, plural
+from latentia.estimators.summary import Findings
 from latentia.families import FamilyChoice, PriorChoice
+from latentia.fitting.replicates import replicates
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.completion import completed, constant_fills, is_blank
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import decoded
-from latentia.models.fitted import FittedMixture
-from latentia.models.mixture import MixtureParameters
+from latentia.inputs.schema import in_users_terms
+from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.mixture import MixtureParameters
 
 _FEWEST_SIGNS = 20
 _INTERVAL_DRAWS = 1000
@@ -39,21 +42,7 @@ _SETUP = """
 >>> X = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 500)
 >>> imputer = latentia.Imputer(1, random_state=0).fit(X)
 """
-_SHARED = (
-    "log_likelihood_",
-    "history_",
-    "converged_",
-    "stop_reason_",
-    "n_iter_",
-    "n_passes_",
-    "n_components_",
-    "n_parameters_",
-    "n_features_in_",
-    "feature_names_in_",
-    "families_",
-    "left_out_",
-    "notes_",
-)
+_SHARED = ("n_components_", "n_parameters_", "n_features_in_", "feature_names_in_", "families_", "left_out_")
 
 
 @stored
@@ -84,7 +73,6 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     n_replicates: int
-    random_state: Seed
 
     mixture_: Mixture
     n_components_: int
@@ -92,7 +80,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     families_: dict[str, str]
     left_out_: dict[str, str]
 
-    _replicates: MixtureParameters | None  # With a run for each refit.
+    _replicates: list[MixtureParameters]
 
     def __init__(
         self,
@@ -127,12 +115,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         options = self.get_params(deep=False)
         n_replicates = settings.whole_number("n_replicates", options.pop("n_replicates"), 0)
         mixture = Mixture(**options)
-        mixture._fit(source := mixture.read(X, sample_weight))
-        found = list(mixture._refits(source, n_replicates, mixture._rng)) if n_replicates else []
-        self.mixture_ = mixture
-        self._replicates = concatenate(found) if len(found) == n_replicates > 0 else None
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update({name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)})
+        mixture._fit(*mixture._steps_for(source := mixture.read(X, sample_weight)))
+        found = []
+        if n_replicates:
+            found = replicates(
+                mixture.model_, source, mixture._options(), n_replicates, mixture._generator(None)
+            )
+        self._begin_with(mixture, found if len(found) == n_replicates else [])
         return self
 
     def transform(self, X: Rows) -> OwnRows:
@@ -171,7 +160,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         [[True, False]]
         """
         source, block = self._incomplete_rows(X)
-        rng = self.mixture_._generator(random_state, n)
+        n, rng = settings.whole_number("n", n, 1), self.mixture_._generator(random_state)
         return [self._table(source, block, own.filled(block, rng)) for own in self._drawn_models(n, rng)]
 
     def intervals(self, X: Rows, level: float = 0.95, random_state: Seed = 0) -> tuple[OwnRows, OwnRows]:
@@ -188,7 +177,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ([[2.0, 1.0]], [[2.0, 3.0]])
         """
         source, block = self._incomplete_rows(X)
-        quantiles, rng = tails(level), self.mixture_._generator(random_state, 1)
+        quantiles, rng = tails(level), self.mixture_._generator(random_state)
         models = self._drawn_models(self.n_replicates, rng)
         copies, (n_columns, n_rows) = -(-_INTERVAL_DRAWS // len(models)), block.values.shape
         ends, size = np.empty((2, n_columns, n_rows)), max(_INTERVAL_CELLS // _INTERVAL_DRAWS // n_columns, 1)
@@ -218,7 +207,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             missing = np.isnan(block.values[slot]) & ~np.isnan(values[slot])
             if field.levels is not None:
                 missing &= with_levels & is_blank(chunk, place)[block.row_numbers]
-            fills[place] = block.row_numbers[missing], decoded(field, values[slot, missing])
+            fills[place] = block.row_numbers[missing], in_users_terms(field, values[slot, missing])
         if negative := [
             chunk.title(place) for place, (_, new) in fills.items() if _turns_negative(chunk, place, new)
         ]:
@@ -231,19 +220,35 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return completed(chunk, fills | constant_fills(chunk, schema.constants))
 
     def _drawn_models(self, n: int, rng: np.random.Generator) -> list[FittedMixture]:
-        if self._replicates is None:
+        if not self._replicates:
             raise InputError(
                 "Draws and intervals need the parameters' uncertainty: fit with n_replicates above 0, "
                 "and few enough components that refits do not collapse"
             )
-        fitted = self.mixture_.model_
-        replicates = [take(self._replicates, [run]) for run in range(len(self._replicates.weights))]
-        for own in replicates:
+        fitted, chosen = self.mixture_.model_, np.resize(rng.permutation(len(self._replicates)), n)
+        for own in self._replicates:  # The mixture may have been edited since.
             fitted.model.check(own, "The replicates' {}".format)
-        return [
-            replace(fitted, parameters=replicates[run])
-            for run in np.resize(rng.permutation(len(replicates)), n)
-        ]
+        return [replace(fitted, parameters=self._replicates[number]) for number in chosen]
+
+    def _begin_with(self, mixture: Mixture, refits: list[MixtureParameters]) -> None:
+        self._forget_fit()
+        shared = {name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)}
+        self._publish({"mixture_": mixture, "_replicates": refits} | shared)
+        self._publish_diagnostics(mixture.model_.diagnostics)
+
+    def _saved_fit(self) -> Document:
+        self._require_fit()
+        refits = self.mixture_.model_.model.named(concatenate(self._replicates)) if self._replicates else None
+        return {"mixture": self.mixture_._document(), "replicates": refits}
+
+    def _restore_fit(self, fit: Section) -> None:
+        mixture, refits = Mixture._restored(fit.section("mixture")), []
+        if fit.has("replicates"):
+            fitted, saved = mixture.model_, fit.section("replicates")
+            named = {name: saved.numbers(name) for name in fitted.model.named(fitted.parameters)}
+            together = fitted.model.renamed(fitted.parameters, named)
+            refits = [take(together, [number]) for number in range(len(together.weights))]
+        self._begin_with(mixture, refits)
 
     def _findings(self) -> Findings:
         findings = self.mixture_._findings()

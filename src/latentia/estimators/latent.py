@@ -1,100 +1,76 @@
-"""The base of mixtures and HMMs: arguments in, and a fitted model out as attributes that may be edited."""
+"""The base of mixtures and HMMs, whose parameters are attributes that may be edited."""
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-import copy
 import os
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.utils import Tags
 
+from latentia.core.archive import Document
+from latentia.core.arguments import decoded, encoded
 from latentia.core.documentation import documented
 from latentia.core.domains import as_numbers
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, plural
 from latentia.core.files import FilePath, check_outputs
-from latentia.core.statistics import WeightedRows
-from latentia.core.trees import map_leaves
-from latentia.core.types import Counts, PerRow, Rows, Seed, SelectionRow, Starts
+from latentia.core.levels import Level
+from latentia.core.section import Section
+from latentia.core.types import PerRow, Rows, Seed
 from latentia.engine import settings
 from latentia.estimators import findings, glossary
-from latentia.estimators.base import Estimator
-from latentia.estimators.summary import Findings, describe_components, plural
+from latentia.estimators.em_base import EMEstimator
+from latentia.estimators.summary import Findings, describe_components
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting import online
-from latentia.fitting.fit import Options, WarmStart, fit
-from latentia.fitting.result import Result
-from latentia.fitting.specification import Specification
+from latentia.fitting.options import Options, backend_for
+from latentia.fitting.result import FittedTable
+from latentia.fitting.tables import TableSpecification
 from latentia.inputs.opening import Input, input_files
-from latentia.inputs.schema import Schema
-from latentia.models.dependence import Dependence
-from latentia.models.fitted import FittedModel
-from latentia.models.latent import LatentModel, LatentParameters, LatentStatistics
 
-Snapshot = list[tuple[tuple[int, ...], bytes]]
-
-
-@dataclass
-class _Held:
-    """The fitted model that the attributes last gave. It changes, and the estimator's own state does not."""
-
-    entry: tuple[Snapshot, FittedModel] | None = None
+Snapshot = tuple[tuple[int, ...], bytes]
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
-class LatentEstimator(Estimator):
+class LatentEstimator(EMEstimator[FittedTable]):
     _title: ClassVar[str]
 
-    n_components: Counts
     family: FamilyChoice = "gaussian"
     covariance_type: str
-    n_init: Starts
     criterion: str = "bic"
     reg_covar: float | None
     prior: PriorChoice = None
     warm_start: bool
     checkpoint: FilePath | None
-    random_state: Seed
-    n_jobs: int | None
     device: str | None
 
-    n_components_: int
     covariance_type_: str
     n_parameters_: int
     outliers_: np.ndarray
-    selection_: list[SelectionRow]
+    families_: dict[str, str]
+    levels_: dict[str, list[Level]]
+    left_out_: dict[str, str]
 
-    # These are in the model file.
-    _model: LatentModel
-    _schema: Schema
-    _dependences: tuple[Dependence, ...]
-    _statistics: LatentStatistics | None  # For online EM to go on from.
-    _counts: np.ndarray
-    _total_weight: float
-    _rng: np.random.Generator
+    #: Each attribute that defines the model, when it last agreed with `_fitted`. The first has one number
+    #: for each component.
+    _snapshots: dict[str, Snapshot]
 
     @abstractmethod
     def read(self, X: Rows, *, sample_weight: PerRow = None) -> Input:
         """Open rows for the methods of `model_`."""
 
     @abstractmethod
-    def _specification(self) -> Specification: ...
-
-    @abstractmethod
-    def _fitted_model(self, parameters: LatentParameters) -> FittedModel: ...
+    def _specification(self) -> TableSpecification[FittedTable]: ...
 
     @property
-    def model_(self) -> FittedModel:
+    def model_(self) -> FittedTable:
         """The immutable fitted model that the attributes now give, which plots and the command work from."""
-        self._require_model()
-        held = self.__dict__.get("_held") or self.__dict__.setdefault("_held", _Held())
-        entry = held.entry
-        if entry is None or entry[0] != self._snapshot():
-            fitted = self._fitted_model(self._take_edits())
-            entry = held.entry = self._snapshot(), fitted
-        return entry[1]
+        self._require_fit()
+        if self._edited():
+            self._take_edits()
+        return self._fitted
 
     @property
     def parameters_(self) -> dict[str, np.ndarray]:
@@ -124,34 +100,25 @@ class LatentEstimator(Estimator):
         check_outputs([path], input_files(X))
         parts = (
             pa.table({name: to_arrow(values) for name, values in found.items()})
-            for found in fitted.verdicts(self.read(X))
+            for found in fitted.assignments(self.read(X))
         )
         write_table(parts, os.fspath(path))
 
-    # From arguments to attributes
+    # From arguments to a fit
 
-    def _fit(self, source: Input) -> Self:
-        specification, options = self._specification(), self._options(source)
-        with self._engine() as engine:
-            results = fit(specification, source, engine, options)
-            rows = [self._selection_row(result) for result in results]
-            self.__dict__ = self._holding(results[0]).__dict__
-        self.selection_ = sorted(rows, key=lambda row: row["n_components"])
-        self._warn()
-        return self
+    def _steps_for(self, source: Input) -> tuple[Input, TableSpecification[FittedTable], Options]:
+        """The arguments of `_fit`."""
+        specification = self._specification()
+        options = replace(self._options(), backend=backend_for(self._device(source), source))
+        if self.checkpoint is not None:
+            start = self.parameters_ if specification.last else None
+            options = replace(
+                options, checkpoint=self.checkpoint, arguments=self.get_params() | {"start": start}
+            )
+        return source, specification, options
 
-    def _options(self, source: Input) -> Options:
-        is_warm = self.warm_start and self.__sklearn_is_fitted__()
-        arguments = {} if self.checkpoint is None else self.get_params()
-        return Options(
-            n_init=settings.starts_from(self.n_init),
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            device=self._device(source),
-            checkpoint=self.checkpoint,
-            warm_start=WarmStart(self.model_, self.covariance_type_, self.notes_) if is_warm else None,
-            arguments=arguments | {"start": self.parameters_ if is_warm else None},
-        )
+    def _partial_fit(self, source: Input) -> Self:
+        return self._update(source) if self._published else self._fit(*self._steps_for(source))
 
     def _device(self, source: Input) -> str:
         return str(self.device or source.device or "cpu")
@@ -160,115 +127,86 @@ class LatentEstimator(Estimator):
     def _ridge(self) -> float | None:
         return None if self.reg_covar is None else settings.number("reg_covar", self.reg_covar)
 
-    def _holding(self, result: Result) -> Self:
-        """A copy of this estimator with one candidate's fit."""
-        twin = copy.copy(self)
-        for name in [name for name in vars(twin) if name.endswith("_")]:
-            delattr(twin, name)
-        prepared, candidate, statistics = result.prepared, result.candidate, result.statistics
-        run, total_weight = candidate.fit.run, prepared.survey.data.total_weight
-        twin._schema, twin._dependences, twin._model = (
-            prepared.schema,
-            prepared.dependences,
-            candidate.fit.model,
-        )
-        twin._statistics = (
-            None if any(isinstance(own, WeightedRows) for own in statistics.emissions) else statistics
-        )
-        twin._counts, twin._total_weight, twin._rng = (
-            statistics.counts[0],
-            total_weight,
-            copy.deepcopy(result.rng),
-        )
-        twin.covariance_type_, twin.n_parameters_ = candidate.covariance_type, candidate.n_parameters
-        twin.outliers_, twin.log_likelihood_, twin.n_passes_ = (
-            prepared.outliers,
-            result.log_likelihood,
-            result.n_passes,
-        )
-        twin.lower_bounds_ = (run.trace[:-1] / total_weight).tolist()
-        twin.lower_bound_ = twin.lower_bounds_[-1] if run.n_steps else -np.inf
-        twin._describe_columns()
-        twin._publish(result.parameters)
-        twin._record(run, result.notes)
-        return twin
+    @property
+    def _last(self) -> FittedTable | None:
+        return self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
 
-    def _selection_row(self, result: Result) -> SelectionRow:
-        candidate = result.candidate
-        return {
-            "n_components": candidate.fit.model.n_components,
-            "covariance_type": candidate.covariance_type,
-            self.criterion: candidate.value,
-            "log_likelihood": candidate.log_likelihood,
-            "n_parameters": candidate.n_parameters,
-            "converged": candidate.fit.run.converged,
-            "degenerate": candidate.fit.run.penalty > 0,
-            "model": self._holding(result),
+    # From a fitted model to attributes
+
+    def _begin_with(self, fitted: FittedTable) -> Self:
+        return super()._begin_with(replace(fitted, name=type(self).__name__))
+
+    def _description(self, fitted: FittedTable) -> dict[str, object]:
+        schema = fitted.schema
+        modelled = [field for field in schema.fields if field.family and field.name not in schema.left_out]
+        attributes: dict[str, object] = {
+            "covariance_type_": fitted.covariance_type,
+            "n_parameters_": fitted.n_parameters,
+            "outliers_": fitted.outliers.copy(),
+            "n_features_in_": len(schema.names),
+            "families_": {field.name: field.family for field in modelled},
+            "levels_": {field.name: list(field.levels) for field in schema.fields if field.levels},
+            "left_out_": dict(schema.left_out),
         }
+        if schema.library:
+            attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
+        if fitted.lower_bounds is not None:
+            bounds = fitted.lower_bounds.tolist()
+            attributes |= {"lower_bounds_": bounds, "lower_bound_": bounds[-1] if bounds else -np.inf}
+        return attributes
 
-    def _partial_fit(self, source: Input) -> Self:
-        if not self._has_model:
-            return self._fit(source)
-        fitted = self.model_
-        if self._statistics is None:
-            raise InputError("partial_fit needs statistics that are sums, from an earlier fit")
-        if found := online.update(fitted, self._statistics, self._total_weight, source, self._forgetting):
-            self._statistics, self._total_weight = found.statistics, found.total_weight
-            self._counts = found.statistics.counts[0]
-            self._publish(found.parameters)
-            self._record_online_step(found.log_likelihood)
-        return self
+    def _parameter_attributes(self, fitted: FittedTable) -> dict[str, object]:
+        named = fitted.model.named(fitted.parameters)
+        return {attribute_name(name): np.array(values[0]) for name, values in named.items()}
 
-    def _describe_columns(self) -> None:
-        schema = self._schema
-        self.n_features_in_ = len(schema.names)
-        if schema.backend:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
-        self.families_ = {
-            f.name: f.family for f in schema.fields if f.family and f.name not in schema.left_out
-        }
-        self.levels_ = {f.name: list(f.levels) for f in schema.fields if f.levels}
-        self.left_out_ = dict(schema.left_out)
+    def _adopt(self, fitted: FittedTable) -> None:
+        super()._adopt(fitted)
+        self._take_snapshots(self._editable(fitted))
 
-    def _publish(self, parameters: LatentParameters) -> None:
-        self._held, self._template = _Held(), map_leaves(lambda leaf: np.empty(0), parameters)
-        self.n_components_ = self._model.n_components
-        self._parameter_names = list(named := self._model.named(parameters))
-        for name, values in named.items():
-            setattr(self, attribute_name(name), np.array(values[0]))
+    def _editable(self, fitted: FittedTable) -> list[str]:
+        """The attributes that define the model."""
+        return [attribute_name(name) for name in fitted.model.named(fitted.parameters)]
 
-    # From attributes to a fitted model
+    def _take_snapshots(self, names: Iterable[str]) -> None:
+        self._publish({"_snapshots": {name: self._snapshot(name) for name in names}})
 
-    def _snapshot(self) -> Snapshot:
-        arrays = [self._array(name) for name in self._editable()]
-        return [(values.shape, values.tobytes()) for values in arrays]
+    # From edited attributes to a fitted model
 
-    def _take_edits(self) -> LatentParameters:
-        """The attributes as checked parameters. Whatever follows from them is brought up to date."""
-        model, leading = self._model, self._editable()[0]
-        if self._array(leading).ndim == 1 and 0 < (count := len(self._array(leading))) != model.n_components:
-            model = model.resized(count)
+    def _edited(self) -> list[str]:
+        return [name for name, snapshot in self._snapshots.items() if self._snapshot(name) != snapshot]
+
+    def _take_edits(self) -> None:
+        fitted, leading = self._fitted, next(iter(self._snapshots))
+        model, sizes = fitted.model, self._array(leading).shape
+        if len(sizes) == 1 and 0 < sizes[0] != model.n_components:
+            model = model.resized(sizes[0])
         try:
-            named = self._named(model.n_components)
-            batch = {name: np.array(values[None], order="C") for name, values in named.items()}
-            parameters = model.renamed(self._template, batch)
+            named = {
+                name: np.array(values[None], order="C")
+                for name, values in self._named(model.n_components).items()
+            }
+            parameters = model.renamed(fitted.parameters, named)
             model.check(parameters, self._attribute_of)
         except InputError as error:
-            if model is self._model:
+            if model is fitted.model:
                 raise
-            raise InputError(f"{leading} now has {plural(count, model.noun)}, so {error}") from None
-        if model is not self._model:
-            self._resize(model, parameters)
-        self.n_components_ = model.n_components
-        return parameters
+            raise InputError(f"{leading} now has {plural(sizes[0], model.noun)}, so {error}") from None
+        fitted = fitted.with_parameters(model, parameters)
+        self._publish(
+            {"_fitted": fitted, "n_components_": model.n_components, "n_parameters_": fitted.n_parameters}
+        )
+        self._settle_edits()
 
-    def _resize(self, model: LatentModel, parameters: LatentParameters) -> None:
-        """Take on a model from which components were removed, or to which some were added."""
-        self._model, self._statistics, self.n_parameters_ = model, None, model.n_parameters(parameters)
+    def _settle_edits(self) -> None:
+        """The arrays stay the user's own, which they may go on editing."""
+        self._take_snapshots(self._snapshots)
 
-    def _editable(self) -> list[str]:
-        """The attributes that define the model. The first has one number for each component."""
-        return [attribute_name(name) for name in self._parameter_names]
+    def _named(self, n_components: int) -> dict[str, np.ndarray]:
+        """One run's parameters, from the attributes."""
+        return {
+            name: self._array(attribute_name(name))
+            for name in self._fitted.model.named(self._fitted.parameters)
+        }
 
     def _attribute_of(self, parameter: str) -> str:
         return attribute_name(parameter)
@@ -276,62 +214,48 @@ class LatentEstimator(Estimator):
     def _array(self, attribute: str) -> np.ndarray:
         return as_numbers(getattr(self, attribute), attribute)
 
-    def _named(self, n_components: int) -> dict[str, np.ndarray]:
-        """One run's parameters, from the attributes."""
-        return {name: self._array(attribute_name(name)) for name in self._parameter_names}
+    def _snapshot(self, attribute: str) -> Snapshot:
+        values = self._array(attribute)
+        return values.shape, values.tobytes()
 
-    @property
-    def _has_model(self) -> bool:
-        return "_model" in vars(self)
+    # The rest
 
-    def _require_model(self) -> None:
-        super()._require_fit()
-
-    def _require_fit(self) -> None:
-        """Also takes in any edits."""
-        _ = self.model_
-
-    def _check_state(self) -> None:
-        self._require_model()
-        for family in self._model.emissions.families:
-            family.check_state(len(self._schema.fields))
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        """Without a seed, draws go on from one call to the next."""
         self._require_fit()
+        if random_state is not None:
+            return settings.generator_from(random_state)
+        if "_rng" not in vars(self):
+            self._publish({"_rng": settings.generator_from(self.random_state)})
+        return vars(self)["_rng"]
 
-    def _generator(self, random_state: Seed, n_samples: int) -> np.random.Generator:
-        self._require_fit()
-        settings.whole_number("n_samples", n_samples, 1)
-        return self._rng if random_state is None else settings.generator_from(random_state)
+    def _saved_fit(self) -> Document:
+        return super()._saved_fit() | {"generator": encoded(vars(self).get("_rng"))}
+
+    def _restore_fit(self, fit: Section) -> None:
+        super()._restore_fit(fit)
+        if isinstance(rng := decoded(fit["generator"]), np.random.Generator):
+            self._publish({"_rng": rng})
 
     def _findings(self) -> Findings:
-        fitted, facts = self.model_, []
-        if hasattr(self, "log_likelihood_"):
-            facts.append(
-                f"{plural(self._total_weight + len(self.outliers_), 'row')}, "
-                f"log-likelihood {self.log_likelihood_:.3f}, {plural(self.n_parameters_, 'parameter')}."
-            )
-            if len(self.outliers_) and not self.prior and self.n_iter_:
-                facts.append(f"Without the rows set aside, the log-likelihood is {self.history_[-1]:.3f}.")
-            facts.append(self._ending())
-        grids = describe_components(fitted.noun, fitted.shares, fitted.traits)
+        fitted = self.model_
+        tables = describe_components(fitted.noun, fitted.shares, fitted.marginals)
         if self.family != "gaussian":
-            grids.append(findings.column_grid(fitted))
+            tables.append(findings.column_table(fitted))
         if len(getattr(self, "selection_", [])) > 1:
-            grids.append(findings.selection_grid(fitted.noun, self.selection_))
-        return Findings(
-            findings.headline(self._title, fitted, self.covariance_type_), facts, grids, self.notes_
-        )
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._has_model
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_held"}
+            tables.append(findings.selection_table(fitted.noun, self.selection_))
+        facts = findings.fit_facts(fitted, has_prior=bool(self.prior))
+        return Findings(findings.headline(self._title, fitted), facts, tables, self.notes_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = True
         return tags
+
+
+#: A mixture or a hidden Markov model.
+TableEstimator: TypeAlias = LatentEstimator[Any]
 
 
 def attribute_name(name: str) -> str:

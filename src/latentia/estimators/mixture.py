@@ -2,19 +2,19 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-import copy
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
 from latentia.core.files import FilePath
-from latentia.core.storage import stored
+from latentia.core.section import Section
 from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
@@ -22,22 +22,18 @@ from latentia.estimators.latent import LatentEstimator, attribute_name
 from latentia.estimators.stepper import Stepper
 from latentia.estimators.uncertainty import Bootstrap, bootstrap
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.preparation import without_rows
 from latentia.fitting.replicates import replicates
-from latentia.fitting.selection import component_counts
-from latentia.fitting.specification import MixtureSpecification
+from latentia.fitting.tables import MixtureSpecification
 from latentia.inputs.opening import Input, open_input
-from latentia.models.fitted import FittedMixture
-from latentia.models.latent import LatentParameters
-from latentia.models.mixture import MixtureModel, MixtureParameters
+from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.mixture import MixtureParameters
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
-class MixtureEstimator(LatentEstimator):
+class MixtureEstimator(LatentEstimator[FittedMixture]):
     """The methods of `Mixture`, `GaussianMixture` and `BayesianGaussianMixture`."""
 
     _title = "Mixture"
-    _model: MixtureModel
 
     weights_: np.ndarray
 
@@ -53,7 +49,7 @@ class MixtureEstimator(LatentEstimator):
         >>> model.fit(X).means_.round(1).tolist()
         [[0.1], [6.0]]
         """
-        return self._fit(self.read(X, sample_weight, labels))
+        return self._fit(*self._steps_for(self.read(X, sample_weight, labels)))
 
     def partial_fit(
         self, X: Rows, y: None = None, sample_weight: PerRow = None, labels: PerRow = None
@@ -86,7 +82,7 @@ class MixtureEstimator(LatentEstimator):
         [50, 50]
         """
         source = self.read(X, sample_weight, labels)
-        return self._fit(source).model_.predict(source)
+        return self._fit(*self._steps_for(source)).model_.predict(source)
 
     def predict(self, X: Rows) -> np.ndarray:
         """Each row's most probable component.
@@ -172,7 +168,7 @@ class MixtureEstimator(LatentEstimator):
         >>> round(model.aic(X) + 2 * model.log_likelihood(X))
         10
         """
-        return self.model_.information("aic", self.read(X, sample_weight), self.n_parameters_)
+        return self.model_.information("aic", self.read(X, sample_weight))
 
     def bic(self, X: Rows, sample_weight: PerRow = None) -> float:
         """The Bayesian information criterion: -2 log-likelihood + parameters x log rows. Lower is better.
@@ -186,7 +182,7 @@ class MixtureEstimator(LatentEstimator):
         >>> model.bic(X) < latentia.Mixture(1).fit(X).bic(X)
         True
         """
-        return self.model_.information("bic", self.read(X, sample_weight), self.n_parameters_)
+        return self.model_.information("bic", self.read(X, sample_weight))
 
     def icl(self, X: Rows, sample_weight: PerRow = None) -> float:
         """BIC, plus a penalty for rows whose component is in doubt. Lower is better.
@@ -200,7 +196,7 @@ class MixtureEstimator(LatentEstimator):
         >>> model.icl(X) > model.bic(X)
         True
         """
-        return self.model_.information("icl", self.read(X, sample_weight), self.n_parameters_)
+        return self.model_.information("icl", self.read(X, sample_weight))
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[OwnRows, np.ndarray]:
         """Draw independent rows. Without `random_state`, each call gives new ones.
@@ -217,8 +213,8 @@ class MixtureEstimator(LatentEstimator):
         >>> rows.shape, components.shape
         ((200, 1), (200,))
         """
-        rng = self._generator(random_state, n_samples)
-        values, components = self.model_.sample(n_samples, rng)
+        fitted, rng = self.model_, self._generator(random_state)
+        values, components = fitted.sample(settings.whole_number("n_samples", n_samples, 1), rng)
         return self._table_of(values), components
 
     def bootstrap(
@@ -249,10 +245,12 @@ class MixtureEstimator(LatentEstimator):
         >>> ((low < model.means_) & (model.means_ < high)).tolist()
         [[True], [True]]
         """
-        rng, source = self._generator(random_state, 1), self.read(X, sample_weight, labels)
+        fitted, source = self.model_, self.read(X, sample_weight, labels)
         count = settings.whole_number("n_replicates", n_replicates, 2)
-        refits = (self._as_attributes(own) for own in self._refits(source, count, rng))
-        return bootstrap(self._as_attributes(self.model_.parameters), refits, count, level)
+        refits = replicates(fitted, source, self._options(), count, self._generator(random_state))
+        return bootstrap(
+            self._as_attributes(fitted.parameters), map(self._as_attributes, refits), count, level
+        )
 
     def stepper(self, X: Rows, sample_weight: PerRow = None) -> Stepper:
         """Step through E and M by hand, from the fitted parameters or else from a start.
@@ -288,31 +286,19 @@ class MixtureEstimator(LatentEstimator):
         """
         return open_input(X, self.n_jobs).with_rows(sample_weight, labels)
 
-    @property
-    def model_(self) -> FittedMixture:
-        """The immutable fitted model that the attributes now give, which plots and the command work from."""
-        return cast(FittedMixture, super().model_)
+    def _restored_model(self, saved: Section) -> FittedMixture:
+        return FittedMixture.restored(saved)
 
-    def _fitted_model(self, parameters: LatentParameters) -> FittedMixture:
-        assert isinstance(parameters, MixtureParameters)
-        return FittedMixture(self._schema, self._model, parameters, self._dependences, type(self).__name__)
-
-    def _refits(self, source: Input, count: int, rng: np.random.Generator) -> Iterator[MixtureParameters]:
-        """To reweightings of the rows, less those that the fit set aside."""
-        fitted = self.model_
-        with self._engine() as engine:
-            data = fitted.dataset(source)
-            if len(self.outliers_):
-                data = replace(data, blocks=without_rows(data.blocks, self.outliers_))
-            yield from replicates(engine, fitted.model, fitted.parameters, data, count, rng)
-
-    def _as_attributes(self, parameters: LatentParameters) -> dict[str, np.ndarray]:
-        twin = copy.copy(self)
-        twin._publish(parameters)
-        return {name: np.asarray(getattr(twin, attribute_name(name))) for name in self._parameter_names}
+    def _as_attributes(self, parameters: MixtureParameters) -> dict[str, np.ndarray]:
+        """By the parameters' names, in the attributes' shapes."""
+        attributes = self._parameter_attributes(replace(self._fitted, parameters=parameters))
+        return {
+            name: np.asarray(attributes[attribute_name(name)])
+            for name in self._fitted.model.named(parameters)
+        }
 
     def _table_of(self, values: np.ndarray) -> OwnRows:
-        return self._schema.decode(values)
+        return self._fitted.schema.decode(values)
 
 
 @stored
@@ -374,7 +360,7 @@ class Mixture(MixtureEstimator):
 
     def _specification(self) -> MixtureSpecification:
         return MixtureSpecification(
-            counts=component_counts(self.n_components),
+            counts=settings.component_counts(self.n_components),
             covariance_type=self.covariance_type,
             ridge=self._ridge,
             family=self.family,
@@ -382,4 +368,5 @@ class Mixture(MixtureEstimator):
             prior=self.prior,
             init=self.init,
             fixed=self.fixed,
+            last=self._last,
         )

@@ -25,6 +25,13 @@ class Pooled(NamedTuple):
         Of the t distribution behind the interval.
     missing_share : ndarray
         The share of the variance that is due to the missing cells.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> pooled = latentia.pool([41.0, 42.0, 43.0], [4.0, 4.0, 4.0])
+    >>> print(f"{pooled.low:.1f} to {pooled.high:.1f}, {pooled.missing_share:.0%} from the blanks")
+    37.3 to 46.7, 25% from the blanks
     """
 
     estimate: np.ndarray

@@ -5,14 +5,13 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, rel_entr, xlogy
 
+from latentia.backends.numba.backend import evaluate
 from latentia.core.block import join
 from latentia.core.documentation import documented
 from latentia.core.domains import non_negative
 from latentia.core.trees import take
 from latentia.inputs.opening import Input
-from latentia.kernels import linear
-from latentia.models.fitted import FittedMixture
-from latentia.models.mixture import MixtureStatistics
+from latentia.models.fitted.mixture import FittedMixture
 
 _SETUP = """
 >>> import latentia
@@ -84,12 +83,7 @@ class Stepper:
         """
         shares = non_negative(self._joint.shape).check(self.responsibilities, "responsibilities")
         weights = np.ascontiguousarray(shares.T * self._block.row_weights)[None]
-        sums = linear.weighted_sums(self._block.values, self._plan.program, weights[0])[None]
-        statistics = MixtureStatistics(
-            sums[..., 0],
-            weights @ self._block.row_weights,
-            self._plan.statistics(sums, self._collect(weights)),
-        )
+        statistics = self._model.statistics_of(self._densities, self._totals(weights))
         with np.errstate(all="ignore"):
             self._parameters = self._model.maximize(statistics, self._parameters)
         self._evaluate()
@@ -129,8 +123,8 @@ class Stepper:
         return f"log-likelihood {self.log_likelihood:.6f} = bound {self.lower_bound:.6f} + KL {self.kl:.6f}"
 
     def _evaluate(self) -> None:
-        self._plan = self._model.plan(self._parameters, self._block.missing_columns())
-        joint, self._collect = self._plan.log_densities(self._block)
+        self._densities = self._model.densities(self._parameters, self._block.missing_columns())
+        joint, self._totals = evaluate(self._block, self._densities)
         self._joint = (joint[0] + self._model.emissions.log_base(self._block)).T
         self._log_posterior = self._joint - logsumexp(self._joint, axis=1, keepdims=True)
 

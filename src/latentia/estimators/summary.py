@@ -7,15 +7,15 @@ from html import escape
 
 import numpy as np
 
-from latentia.families.base import Trait
+from latentia.families.base import Marginal
 
-_MOST_TRAITS = 24
+_MOST_MARGINALS = 24
 _MOST_COMPONENTS = 12
 _NOTABLE = 0.4  # In standard deviations of the whole data.
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -45,11 +45,11 @@ class Grid:
 class Findings:
     headline: str
     facts: list[str]
-    grids: list[Grid] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
     notes: Sequence[str] = ()
 
     def text(self) -> str:
-        parts = ["\n".join([self.headline, *self.facts]), *(grid.text() for grid in self.grids)]
+        parts = ["\n".join([self.headline, *self.facts]), *(table.text() for table in self.tables)]
         if self.notes:
             parts.append("\n".join(["Notes", *(f"  {printable(note)}" for note in self.notes)]))
         return "\n\n".join(parts)
@@ -60,7 +60,7 @@ class Findings:
             [
                 f"<p><strong>{escape(self.headline)}</strong><br>{'<br>'.join(map(escape, self.facts))}</p>",
                 f'<h3>Notes</h3><ul class="notes">{notes}</ul>' if notes else "",
-                *(grid.html() for grid in self.grids),
+                *(table.html() for table in self.tables),
             ]
         )
 
@@ -84,20 +84,24 @@ class Summary(str):
         return self.findings.html()
 
 
-def describe_components(noun: str, shares: np.ndarray, traits: list[Trait]) -> list[Grid]:
+def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]) -> list[TextTable]:
     """What sets each component apart, and its mean and spread in the columns that differ most."""
-    contrasts = contrasts_of(shares, traits)
+    contrasts = contrasts_of(shares, marginals)
     apart = [
-        [str(k), f"{share:.1%}", _distinction(traits, contrasts[:, k], k)] for k, share in enumerate(shares)
+        [str(k), f"{share:.1%}", _distinction(marginals, contrasts[:, k], k)]
+        for k, share in enumerate(shares)
     ]
-    grids = [Grid(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
-    telling = telling_traits(shares, contrasts)
+    tables = [TextTable(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
+    telling = telling_marginals(shares, contrasts)
     largest = np.sort(np.argsort(-shares, kind="stable")[:_MOST_COMPONENTS])
     title = f"Each {noun}'s mean ± standard deviation, or percentage"
-    if len(telling) < len(traits) or len(largest) < len(shares):
-        title += f" ({len(telling)} of {len(traits)} lines, {len(largest)} of {len(shares)} {noun}s)"
-    rows = [[traits[t].label, *(cell_text(traits[t], k) for k in largest)] for t in telling]
-    return [*grids[: len(shares) > 1], Grid(title, ["", *map(str, largest)], rows)] if traits else grids
+    if len(telling) < len(marginals) or len(largest) < len(shares):
+        title += f" ({len(telling)} of {len(marginals)} lines, {len(largest)} of {len(shares)} {noun}s)"
+    rows = [[marginals[t].label, *(cell_text(marginals[t], k) for k in largest)] for t in telling]
+    if not marginals:
+        return tables
+    profiles = TextTable(title, ["", *map(str, largest)], rows)
+    return [*tables, profiles] if len(shares) > 1 else [profiles]
 
 
 def figure(value: float, spread: float) -> str:
@@ -107,46 +111,43 @@ def figure(value: float, spread: float) -> str:
     return f"{value:,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
 
 
-def plural(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}" + "s" * (count != 1)
-
-
-def contrasts_of(shares: np.ndarray, traits: list[Trait]) -> np.ndarray:
+def contrasts_of(shares: np.ndarray, marginals: list[Marginal]) -> np.ndarray:
     """(traits, K): how far each component's mean is from the whole table's, in its standard deviations."""
-    means = np.array([trait.means for trait in traits]).reshape(-1, len(shares))
-    deviations = np.array([trait.deviations for trait in traits]).reshape(means.shape)
+    means = np.array([marginal.means for marginal in marginals]).reshape(-1, len(shares))
+    deviations = np.array([marginal.deviations for marginal in marginals]).reshape(means.shape)
     offsets = means - (means @ shares)[:, None]
     return offsets / np.sqrt((offsets**2 + deviations**2) @ shares + 1e-300)[:, None]
 
 
-def telling_traits(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+def telling_marginals(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
     """The traits in which the components differ most, in the table's order."""
-    return np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_TRAITS])
+    return np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_MARGINALS])
 
 
-def _distinction(traits: list[Trait], contrasts: np.ndarray, k: int) -> str:
+def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> str:
     phrases: dict[str, str] = {}
     # Of a column's levels, the one that is common here says more than the one that is rare.
     strength = (
-        np.where([trait.level is not None for trait in traits] & (contrasts < 0), 0.7, 1) * np.abs(contrasts)
-        if traits
+        np.where([marginal.level is not None for marginal in marginals] & (contrasts < 0), 0.7, 1)
+        * np.abs(contrasts)
+        if marginals
         else contrasts
     )
     for t in np.argsort(-strength, kind="stable"):
-        trait, up = traits[t], contrasts[t] > 0
+        marginal, up = marginals[t], contrasts[t] > 0
         if abs(contrasts[t]) >= _NOTABLE and len(phrases) < 3:
-            if trait.level is None:
-                mean = figure(trait.means[k], trait.deviations[k])
-                phrase = f"{'high' if up else 'low'} {trait.column} ({mean})"
+            if marginal.level is None:
+                mean = figure(marginal.means[k], marginal.deviations[k])
+                phrase = f"{'high' if up else 'low'} {marginal.column} ({mean})"
             else:
-                phrase = f"{trait.label} {'more' if up else 'less'} often ({cell_text(trait, k)})"
-            phrases.setdefault(trait.column, phrase)
+                phrase = f"{marginal.label} {'more' if up else 'less'} often ({cell_text(marginal, k)})"
+            phrases.setdefault(marginal.column, phrase)
     return "; ".join(phrases.values()) or "near the average"
 
 
-def cell_text(trait: Trait, k: int) -> str:
-    mean, deviation = trait.means[k], trait.deviations[k]
-    if trait.level is not None:
+def cell_text(marginal: Marginal, k: int) -> str:
+    mean, deviation = marginal.means[k], marginal.deviations[k]
+    if marginal.level is not None:
         return f"{mean:.0%}" if mean >= 0.0995 or mean < 5e-5 else f"{100 * mean:.2g}%"
     return f"{figure(mean, deviation)} ± {figure(deviation, deviation)}"
 

@@ -3,24 +3,24 @@
 from __future__ import annotations  # help() then shows the types' short names.
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
-from latentia.core.domains import Domain, above, as_numbers
+from latentia.core.domains import above, as_numbers
 from latentia.core.errors import InputError
-from latentia.core.storage import stored
 from latentia.core.types import Counts, Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.inputs.text import StopWords, Tokenizer
-from latentia.models.lda import LDAModel
-from latentia.models.plsa import FLOOR, PLSAModel
-from latentia.models.topics import TopicModel, Topics
+from latentia.models.fitted.topics import FittedTopics
+from latentia.models.topics.base import TopicModel
+from latentia.models.topics.lda import LDAModel
+from latentia.models.topics.plsa import FLOOR, PLSAModel
 from latentia.models.weights import DirichletPosterior, Proportions
 
 
@@ -85,13 +85,6 @@ class PLSA(TopicEstimator):
     def _new_model(self, **shared: Any) -> TopicModel:
         return PLSAModel(
             rule=Proportions(settings.number("smoothing", self.smoothing)), prior=FLOOR, **shared
-        )
-
-    def _domain(self, shape: tuple[int, int]) -> Domain:
-        return Domain(
-            shape,
-            "not be negative, nor 0 for a whole topic",
-            lambda p: (p >= 0).all() and p.any(axis=1).all(),
         )
 
 
@@ -175,26 +168,16 @@ class LDA(TopicEstimator):
         rule = DirichletPosterior(_prior("topic_word_prior", self.topic_word_prior, n_topics))
         return LDAModel(rule=rule, prior=np.array(prior), learns_prior=learns, **shared)
 
-    def _publish(self, parameters: Topics) -> None:
-        super()._publish(parameters)
-        prior = parameters.prior[0]
-        self.doc_topic_prior_ = float(prior[0]) if np.ptp(prior) == 0 else prior.copy()
-        self.topic_word_prior_ = self._model(self.n_components_).rule.imagined
+    def _parameter_attributes(self, fitted: FittedTopics) -> dict[str, object]:
+        prior = fitted.parameters.prior[0]
+        return super()._parameter_attributes(fitted) | {
+            "doc_topic_prior_": float(prior[0]) if np.ptp(prior) == 0 else prior.copy(),
+            "topic_word_prior_": fitted.model.rule.prior_counts,
+        }
 
-    def _parameters(self) -> Topics:
-        parameters = super()._parameters()
-        return replace(parameters, prior=np.full_like(parameters.prior, self._mix_prior()))
-
-    def _mix_prior(self) -> np.ndarray:
+    def _mix_prior(self, model: TopicModel) -> np.ndarray:
         prior = as_numbers(self.doc_topic_prior_, "doc_topic_prior_")
-        return above(0, (self.n_components_,) if prior.ndim else ()).check(prior, "doc_topic_prior_")
-
-    def _domain(self, shape: tuple[int, int]) -> Domain:
-        return above(0, shape)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        self._mix_prior()
+        return above(0, (model.n_components,) if prior.ndim else ()).check(prior, "doc_topic_prior_")
 
 
 def _prior(name: str, value: float | None, n_topics: int) -> float:

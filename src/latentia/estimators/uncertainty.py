@@ -8,7 +8,7 @@ import numpy as np
 
 from latentia.core.errors import InputError
 from latentia.estimators.pooling import tails
-from latentia.estimators.summary import Grid, figure
+from latentia.estimators.summary import TextTable, figure
 
 _MOST_SHOWN = 40  # Of each parameter's numbers.
 
@@ -27,6 +27,15 @@ class Bootstrap:
         Every refit.
     level : float
         The intervals' coverage.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia
+    >>> X = np.random.default_rng(0).normal(size=(100, 1))
+    >>> found = latentia.Mixture(1).fit(X).bootstrap(X, random_state=0)
+    >>> found.standard_errors["means"].round(1).tolist(), found.replicates["means"].shape
+    ([[0.1]], (200, 1, 1))
     """
 
     estimates: dict[str, np.ndarray]
@@ -49,7 +58,7 @@ class Bootstrap:
                         ),
                     ]
                 )
-        return Grid(
+        return TextTable(
             f"Bootstrap, with {self.level:.0%} intervals",
             ["parameter", "estimate", "error", "low", "high"],
             rows,

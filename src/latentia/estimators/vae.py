@@ -2,27 +2,31 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
+import copy
 import warnings
-from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from numbers import Real
+from typing import Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_array, check_is_fitted, check_scalar, validate_data
-from tqdm.auto import tqdm
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, validate_data
 
-from latentia.core.devices import resolve_device
+from latentia.core.archive import Document
+from latentia.core.arguments import stored
 from latentia.core.documentation import documented
-from latentia.core.domains import Domain, above, check_all
-from latentia.core.errors import FitWarning, InputError
-from latentia.core.storage import Saveable, stored
+from latentia.core.errors import FitWarning, InputError, listing
+from latentia.core.section import Section
+from latentia.core.types import Seed
+from latentia.engine import settings
+from latentia.estimators.base import Estimator
+from latentia.estimators.summary import Findings
+from latentia.fitting.vae import Recipe, TrainingRecord, fit_autoencoder
 from latentia.inputs.cells import Series
+from latentia.models.vae.fitted import LIKELIHOODS, FittedAutoencoder
 
 _ARGUMENTS = """
 X : array or frame of shape (n_rows, n_columns)
@@ -36,21 +40,13 @@ _SETUP = """
 >>> model = latentia.VAE(1, hidden_layer_sizes=(), max_iter=20, tol=0, random_state=0).fit(X)
 """
 
-if TYPE_CHECKING:  # These import torch, which waits until `resolve_device` has said how to install it.
-    from torch import Tensor
-
-    from latentia.models.vae import Autoencoder
-    from latentia.models.vae_training import Training
-
 _AUTO_COMPONENTS = 10
-_MIN_HELD_OUT = 5  # Fewer rows say nothing about when to stop.
-_MIN_NOISE = 1e-3  # As a share of a column's standard deviation.
-_ACTIVE_VARIANCE = 0.01  # A latent dimension is in use if its posterior mean varies more than this.
+_MOST_NOISES = 10  # Columns in the summary.
 
 
 @stored
 @documented(_ARGUMENTS, setup=_SETUP)
-class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstimator):
+class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A variational autoencoder: variational EM in which one network does every row's E-step.
 
     It needs the `torch` extra. Gaussian columns are standardised inside, and results are in the data's
@@ -114,20 +110,25 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
     ('bernoulli', (200, 2))
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[object]]] = {
-        "n_components": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
-        "likelihood": [StrOptions({"auto", "bernoulli", "gaussian"})],
-        "hidden_layer_sizes": [tuple, list],
-        "covariance_type": [StrOptions({"diag", "spherical"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "batch_size": [Interval(Integral, 1, None, closed="left")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "validation_fraction": [Interval(Real, 0, 0.5, closed="both")],
-        "n_draws": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state", np.random.Generator],
-        "verbose": ["verbose"],
-    }
+    n_components: int | Literal["auto"]
+    likelihood: str
+    hidden_layer_sizes: tuple[int, ...]
+    covariance_type: str
+    max_iter: int
+    tol: float
+    batch_size: int
+    learning_rate: float
+    validation_fraction: float
+    n_draws: int
+    device: str
+    verbose: bool
+
+    n_components_: int
+    weights_: dict[str, np.ndarray]
+    noise_variance_: np.ndarray | None
+
+    _fitted: FittedAutoencoder
+    _record: TrainingRecord
 
     def __init__(
         self,
@@ -142,23 +143,11 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         learning_rate: float = 3e-3,
         validation_fraction: float = 0.1,
         n_draws: int = 128,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        random_state: Seed = None,
         device: str = "cpu",
         verbose: bool = False,
     ) -> None:
-        self.n_components = n_components
-        self.likelihood = likelihood
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.covariance_type = covariance_type
-        self.max_iter = max_iter
-        self.tol = tol
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.n_draws = n_draws
-        self.random_state = random_state
-        self.device = device
-        self.verbose = verbose
+        self._keep(locals())
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Train both networks on the rows of `X`.
@@ -172,31 +161,15 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         >>> model.fit(X).history_.shape
         (20,)
         """
-        self._validate_params()
-        for width in self.hidden_layer_sizes:
-            check_scalar(width, "Each of hidden_layer_sizes", Integral, min_val=1)
-        resolve_device(self.device)
-        self.__dict__.pop("weights_", None)  # A failed fit must not pair old weights with new columns.
-        data = self._numbers(X, reset=True)
-        self.likelihood_ = self.likelihood
-        if self.likelihood == "auto":
-            self.likelihood_ = "bernoulli" if _is_binary(data).all() else "gaussian"
-        self._centre, self._scale, noise_floor = _units(data, self.likelihood_, self.covariance_type)
-        rows = self._standardised(data)
-
-        n_latent = min(data.shape[1], _AUTO_COMPONENTS) if self.n_components == "auto" else self.n_components
-        self.n_components_ = self._n_features_out = n_latent
-        random = np.random.default_rng(self.random_state)
-        self._seed = int(random.integers(2**31))
-        self._train(self._training(rows, noise_floor, random))
-        self.n_parameters_ = sum(array.size for array in self.weights_.values())
-        noise = self.weights_.get("noise_variance")
-        self.noise_variance_ = None if noise is None else noise * self._scale**2
-        self.active_components_ = self._encode(rows).var(axis=0) > _ACTIVE_VARIANCE
-        self.log_likelihood_ = float(self._score(rows).sum())
-        if not self.converged_ and self.tol > 0:
-            message = f"The VAE had not converged after max_iter={self.max_iter} epochs: raise max_iter"
-            warnings.warn(message, FitWarning, stacklevel=2)
+        columns = copy.copy(self)  # scikit-learn notes the names on it, and a fit that fails changes nothing.
+        data = columns._numbers(X, reset=True)
+        recipe = self._recipe(data)
+        if recipe.is_bernoulli:
+            columns._require_binary(data)
+        fitted, record = fit_autoencoder(data, recipe, np.random.default_rng(self.random_state))
+        self._begin_with(fitted, record, getattr(columns, "feature_names_in_", None))
+        for note in self.notes_:
+            warnings.warn(note, FitWarning, stacklevel=2)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -211,7 +184,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         >>> model.transform(X).shape
         (100, 1)
         """
-        return self._encode(self._rows(X))
+        return self._model().encode(self._rows(X), self.device)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The expected row for each latent code: probabilities, or means in the data's units.
@@ -230,10 +203,10 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         >>> model.inverse_transform([[-1.0], [1.0]]).shape
         (2, 3)
         """
-        network, codes = self._network(), check_array(X)
+        fitted, codes = self._model(), check_array(X)
         if codes.shape[1] != self.n_components_:
             raise InputError(f"Codes need {self.n_components_} columns, but these have {codes.shape[1]}")
-        return _by_blocks(network, network.decode, codes) * self._scale + self._centre
+        return fitted.decode(codes, self.device)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Each row's log-likelihood by importance sampling: a lower bound that tightens with `n_draws`.
@@ -248,7 +221,8 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         >>> bool(usual > strange)
         True
         """
-        return self._score(self._rows(X))
+        fitted, n_draws = self._model(), settings.whole_number("n_draws", self.n_draws, 1)
+        return fitted.score_samples(self._rows(X), n_draws, self.device)
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """The mean of `score_samples`.
@@ -278,7 +252,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         """
         return float(self.score_samples(X).sum())
 
-    def sample(self, n_samples: int = 1, random_state: int | np.random.Generator | None = None) -> np.ndarray:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
         """New rows from the model, noise included. The seed defaults to the model's `random_state`.
 
         Parameters
@@ -295,137 +269,115 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
         >>> model.sample(5).shape
         (5, 3)
         """
-        check_is_fitted(self)
-        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        self._require_fit()
+        settings.whole_number("n_samples", n_samples, 1)
         random = np.random.default_rng(self.random_state if random_state is None else random_state)
         means = self.inverse_transform(random.standard_normal((n_samples, self.n_components_)))
         if self.noise_variance_ is None:
             return (random.random(means.shape) < means).astype(np.float64)
         return random.normal(means, np.sqrt(self.noise_variance_))
 
-    def summary(self) -> str:
-        """The model and its fit, in a few lines.
-
-        Returns
-        -------
-        str
-
-        Examples
-        --------
-        >>> print(model.summary().split(",")[0])
-        Variational autoencoder: 3 Gaussian columns
-        """
-        check_is_fitted(self)
-        kept = self.best_iter_ - 1
-        lines = [
-            f"Variational autoencoder: {self.n_features_in_} {self.likelihood_.capitalize()} columns, "
-            f"{self.n_components_} latent dimensions ({self.active_components_.sum()} in use), "
-            f"{self.n_parameters_:,} weights",
-            f"{'Converged' if self.converged_ else 'Not converged'} after {self.n_iter_} epochs "
-            f"({self.stop_reason_}); kept epoch {self.best_iter_}",
-            f"ELBO per row {self.history_[kept]:.3f} = "
-            f"reconstruction {self.reconstruction_history_[kept]:.3f} - KL {self.kl_history_[kept]:.3f}",
-        ]
-        if self.validation_history_ is not None:
-            lines.append(f"ELBO per held-out row {self.validation_history_[kept]:.3f}")
-        lines.append(f"Log-likelihood {self.log_likelihood_:,.1f} (importance-weighted bound)")
-        if self.noise_variance_ is not None:
-            noise = [f"{self._column(c)} {sd:.3g}" for c, sd in enumerate(np.sqrt(self.noise_variance_[:10]))]
-            lines.append(f"Noise sd: {', '.join(noise)}{', ...' if self.n_features_in_ > len(noise) else ''}")
-        return "\n".join(lines)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "weights_")
-
-    def _training(self, rows: np.ndarray, noise_floor: np.ndarray, random: np.random.Generator) -> Training:
-        import torch
-
-        from latentia.models.vae import Autoencoder, initial_weights
-        from latentia.models.vae_training import Training
-
-        n_held_out = int(self.validation_fraction * len(rows))
-        trained = monitored = rows
-        if n_held_out >= _MIN_HELD_OUT:
-            monitored, trained = np.split(random.permutation(rows), [n_held_out])
-        bernoulli = self.likelihood_ == "bernoulli"
-        weights = initial_weights(
-            trained, tuple(self.hidden_layer_sizes), self.n_components_, bernoulli, random
-        )
-        return Training(
-            Autoencoder.on(resolve_device(self.device), weights, torch.float32),
-            trained,
-            monitored,
-            noise_floor,
-            shared_noise=self.covariance_type == "spherical",
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            tol=self.tol,
-            random=random,
+    def _recipe(self, data: np.ndarray) -> Recipe:
+        likelihood = settings.one_of("likelihood", self.likelihood, ("auto", *LIKELIHOODS))
+        if not isinstance(self.hidden_layer_sizes, tuple | list):
+            raise InputError(
+                f"hidden_layer_sizes must be a tuple of whole numbers, not {self.hidden_layer_sizes!r}"
+            )
+        if (held_out := settings.number("validation_fraction", self.validation_fraction)) > 0.5:
+            raise InputError(f"validation_fraction must be at most 0.5, not {held_out}")
+        n_latent = min(data.shape[1], _AUTO_COMPONENTS) if self.n_components == "auto" else self.n_components
+        return Recipe(
+            n_latent=settings.whole_number('n_components, unless "auto",', n_latent, 1),
+            is_bernoulli=bool(_is_binary(data).all()) if likelihood == "auto" else likelihood == "bernoulli",
+            hidden=tuple(
+                settings.whole_number("Each of hidden_layer_sizes", own, 1) for own in self.hidden_layer_sizes
+            ),
+            shared_noise=settings.one_of("covariance_type", self.covariance_type, ("diag", "spherical"))
+            == "spherical",
+            max_iter=settings.whole_number("max_iter", self.max_iter, 1),
+            tol=settings.number("tol", self.tol),
+            batch_size=settings.whole_number("batch_size", self.batch_size, 1),
+            learning_rate=settings.number("learning_rate", self.learning_rate, above_zero=True),
+            validation_fraction=held_out,
+            n_draws=settings.whole_number("n_draws", self.n_draws, 1),
+            device=self.device,
+            verbose=self.verbose,
         )
 
-    def _train(self, training: Training) -> None:
-        epochs = []
-        with tqdm(islice(training.epochs(), self.max_iter), unit=" epochs", disable=not self.verbose) as bar:
-            for epoch in bar:
-                epochs.append(epoch)
-                bar.set_postfix(bound=epoch.monitored + self._log_jacobian, refresh=False)
-        reconstruction, self.kl_history_, monitored = np.array(epochs).T
-        self.reconstruction_history_ = reconstruction + self._log_jacobian
-        self.history_ = self.reconstruction_history_ - self.kl_history_
-        held_out = training.monitored_rows is not training.rows
-        self.validation_history_ = monitored + self._log_jacobian if held_out else None
-        self.weights_, self.best_iter_, self.n_iter_ = training.best_weights, training.best_epoch, len(epochs)
-        self.converged_ = training.converged
-        plateau = f"the {'held-out' if held_out else 'training'} bound stopped rising"
-        self.stop_reason_ = plateau if self.converged_ else "max_iter"
+    def _begin_with(self, fitted: FittedAutoencoder, record: TrainingRecord, names: ArrayLike | None) -> None:
+        self._forget_fit()
+        self._publish(
+            {
+                "_fitted": fitted,
+                "_record": record,
+                "_n_features_out": fitted.n_latent,
+                "n_features_in_": len(fitted.centre),
+                "n_components_": fitted.n_latent,
+                "n_parameters_": sum(array.size for array in fitted.weights.values()),
+                "likelihood_": fitted.likelihood,
+                "weights_": fitted.weights,
+                "noise_variance_": fitted.noise_variance,
+                "active_components_": record.active,
+                "reconstruction_history_": record.reconstruction,
+                "kl_history_": record.divergence,
+                "validation_history_": record.validation,
+                "best_iter_": record.best_iter,
+            }
+        )
+        if names is not None:
+            self._publish({"feature_names_in_": np.array(names, dtype=object)})
+        self._publish_diagnostics(record.diagnostics)
 
-    @property
-    def _log_jacobian(self) -> float:
-        """What takes a log density from standard units to the data's."""
-        return -float(np.log(self._scale).sum())
+    def _model(self) -> FittedAutoencoder:
+        """With any edits to `weights_`, checked."""
+        self._require_fit()
+        return replace(self._fitted, weights=self.weights_)
 
-    def _network(self) -> Autoencoder:
-        check_is_fitted(self)
-        device = resolve_device(self.device)
-        from latentia.models.vae import Autoencoder
-
-        self._check_state()
-        return Autoencoder.on(device, self.weights_)
-
-    def _check_state(self) -> None:
-        """Each layer must take what the one before it gives. The hidden layers may have any width."""
+    def _saved_fit(self) -> Document | None:
         if not self.__sklearn_is_fitted__():
-            return
-        n_columns, n_latent = self.n_features_in_, self.n_components_
-        domains = {"noise_variance": above(0, (n_columns,))}
-        for network, width, last in (("encoder", n_columns, 2 * n_latent), ("decoder", n_latent, n_columns)):
-            layers = [name.removesuffix(".bias") for name in self.weights_ if name.endswith(".bias")]
-            layers = [layer for layer in layers if layer.startswith(network)]
-            for layer in layers:
-                height = last if layer == layers[-1] else np.size(self.weights_[f"{layer}.bias"])
-                domains |= {f"{layer}.weight": Domain((height, width)), f"{layer}.bias": Domain((height,))}
-                width = height
-        check_all(domains, self.weights_, "weights_[{!r}]".format)
+            return None
+        names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        return {"names": names} | self._model().saved() | self._record.saved()
 
-    def _encode(self, rows: np.ndarray) -> np.ndarray:
-        network = self._network()
-        return _by_blocks(network, lambda block: network.encode(block)[0], rows)
+    def _restore_fit(self, fit: Section) -> None:
+        fitted, names = FittedAutoencoder.restored(fit), fit.texts("names") if fit.has("names") else None
+        self._begin_with(fitted, TrainingRecord.restored(fit, fitted.n_latent), names)
 
-    def _score(self, rows: np.ndarray) -> np.ndarray:
-        check_scalar(self.n_draws, "n_draws", Integral, min_val=1)
-        network = self._network()
-        draws = network.even_draws(self.n_draws, self._seed)
-        bounds = _by_blocks(network, lambda block: network.importance_bound(block, draws), rows, self.n_draws)
-        return bounds + self._log_jacobian
+    def _findings(self) -> Findings:
+        fitted, record = self._model(), self._record
+        kept = record.best_iter - 1
+        headline = (
+            f"Variational autoencoder: {len(fitted.centre)} {fitted.likelihood.capitalize()} columns, "
+            f"{fitted.n_latent} latent dimensions ({record.active.sum()} in use), "
+            f"{self.n_parameters_:,} weights"
+        )
+        facts = [
+            f"{'Converged' if self.converged_ else 'Not converged'} after {self.n_iter_} epochs "
+            f"({self.stop_reason_}); kept epoch {record.best_iter}",
+            f"ELBO per row {self.history_[kept]:.3f} = "
+            f"reconstruction {record.reconstruction[kept]:.3f} - KL {record.divergence[kept]:.3f}",
+        ]
+        if record.validation is not None:
+            facts.append(f"ELBO per held-out row {record.validation[kept]:.3f}")
+        facts.append(f"Log-likelihood {self.log_likelihood_:,.1f} (importance-weighted bound)")
+        if (variances := fitted.noise_variance) is not None:
+            noises = listing(
+                range(len(variances)), _MOST_NOISES, lambda c: f"{self._column(c)} {variances[c] ** 0.5:.3g}"
+            )
+            facts.append(f"Noise sd: {noises}")
+        return Findings(headline, facts)
 
     def _rows(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
         if hasattr(self, "feature_names_in_") and nw.dependencies.is_into_dataframe(X):
             frame, names = nw.from_native(X, eager_only=True), list(self.feature_names_in_)
             if missing := [name for name in names if name not in frame.columns]:
                 raise InputError(f"The table lacks columns that the model was fitted on: {missing}")
             X = frame[names].to_native()
-        return self._standardised(self._numbers(X, reset=False))
+        data, fitted = self._numbers(X, reset=False), self._fitted
+        if fitted.likelihood == "gaussian":
+            return (data - fitted.centre) / fitted.scale
+        self._require_binary(data)
+        return data
 
     def _numbers(self, X: ArrayLike, reset: bool) -> np.ndarray:
         if nw.dependencies.is_into_dataframe(X):
@@ -442,15 +394,12 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable, BaseEstim
             ensure_all_finite=False,
             ensure_min_samples=2 if reset else 1,
         )
-        self._require(np.isfinite(data), data, "a VAE takes no NaN or inf; latentia.Imputer fills in gaps")
+        self._require(np.isfinite(data), data, "a VAE takes no NaN or inf; latentia.Imputer fills in blanks")
         return data
 
-    def _standardised(self, data: np.ndarray) -> np.ndarray:
-        if self.likelihood_ == "bernoulli":
-            advice = "the Bernoulli likelihood needs 0 or 1; binarise it, or fit with likelihood='gaussian'"
-            self._require(_is_binary(data), data, advice)
-            return data
-        return (data - self._centre) / self._scale
+    def _require_binary(self, data: np.ndarray) -> None:
+        advice = "the Bernoulli likelihood needs 0 or 1; binarise it, or fit with likelihood='gaussian'"
+        self._require(_is_binary(data), data, advice)
 
     def _require(self, valid: np.ndarray, data: np.ndarray, advice: str) -> None:
         if not valid.all():
@@ -471,31 +420,3 @@ def _holds_numbers(column: Series) -> bool:
 
 def _is_binary(data: np.ndarray) -> np.ndarray:
     return (data == 0) | (data == 1)
-
-
-def _units(
-    data: np.ndarray, likelihood: str, covariance_type: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's centre and scale, and the floor on its noise variance in those units."""
-    zeros, ones = np.zeros(data.shape[1]), np.ones(data.shape[1])
-    if likelihood == "bernoulli":
-        return zeros, ones, zeros
-    # On rounded data, noise under half a step would buy unbounded density with spikes on the grid.
-    gaps = (np.diff(np.unique(column)) for column in data.T)
-    half_step = np.array([gap.min() / 2 if gap.size else 0.0 for gap in gaps])
-    varies, spread = half_step > 0, data.std(axis=0)
-    if not varies.any():
-        raise InputError("Every column is constant, so there is nothing to learn")
-    if covariance_type == "spherical":  # Scaling the columns separately would change this model.
-        scale, floor = np.sqrt(np.mean(spread**2)) * ones, half_step[varies].min()
-    else:  # A constant column has no units of its own, and borrows typical ones.
-        scale = np.where(varies, np.maximum(spread, half_step), np.median(spread[varies]))
-        floor = np.where(varies, half_step, scale / 10)
-    return data.mean(axis=0), scale, np.maximum(floor / scale, _MIN_NOISE) ** 2
-
-
-def _by_blocks(
-    network: Autoencoder, function: Callable[[Tensor], Tensor], rows: np.ndarray, n_draws: int = 1
-) -> np.ndarray:
-    blocks = network.blocks(rows, n_draws)
-    return np.concatenate([function(network.tensor(block)).cpu().numpy() for block in blocks])

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from latentia.core.storage import stored
-from latentia.families.base import Family
+from latentia.core.arguments import stored
+from latentia.families.base import AnyFamily, Family
 from latentia.families.binomial import Bernoulli, Binomial
 from latentia.families.categorical import Categorical, Multinomial
 from latentia.families.custom import CustomFamily, NumericalFamily
@@ -17,7 +17,7 @@ from latentia.families.poisson import Poisson
 from latentia.families.priors import Dirichlet, GammaPrior, NormalInverseWishart
 
 #: Every family that users can name. The law tests run over this registry.
-REGISTRY: dict[str, type[Family]] = {
+REGISTRY: dict[str, type[AnyFamily]] = {
     family.name: family
     for family in (
         Gaussian,
@@ -34,7 +34,7 @@ REGISTRY: dict[str, type[Family]] = {
     )
 }
 
-_OneFamily: TypeAlias = str | Family | type[Family]
+_OneFamily: TypeAlias = str | AnyFamily | type[AnyFamily]
 _OnePrior: TypeAlias = Dirichlet | GammaPrior | NormalInverseWishart
 #: An estimator's `family`: one for all columns, or one for each of some, where None leaves a column out.
 FamilyChoice: TypeAlias = _OneFamily | Mapping[str, _OneFamily | None] | Mapping[int, _OneFamily | None]

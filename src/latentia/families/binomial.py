@@ -1,21 +1,23 @@
 """Successes out of a number of trials. A yes/no column is one trial."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from latentia.backends.features import Feature, value
+from latentia.core.arguments import stored
 from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
 from latentia.core.errors import InputError
-from latentia.core.storage import stored
 from latentia.families import boundary, counting
-from latentia.families.base import Trait
+from latentia.families.base import Marginal
+from latentia.families.capabilities import Bounded, Discrete
+from latentia.families.columns import Role
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
 from latentia.families.priors import Dirichlet
-from latentia.kernels.features import Feature, value
 
 
-@stored
 @dataclass(frozen=True)
 class Probabilities:
     probabilities: np.ndarray  # (R, K, C), or (R, K, all columns' levels)
@@ -23,7 +25,9 @@ class Probabilities:
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Binomial(LinearFamily):
+class Binomial(
+    LinearFamily[Probabilities], Discrete[Probabilities, np.ndarray], Bounded[Probabilities, np.ndarray]
+):
     """Independent counts of successes.
 
     The parameter is `probabilities`, of shape (n_components, n_columns). The prior is `Dirichlet([no,
@@ -45,25 +49,23 @@ class Binomial(LinearFamily):
     """
 
     name = "binomial"
+    parameter_type = Probabilities
     support = "whole numbers from 0 to the number of trials"
 
     trials: int | str | None = None
 
     @property
-    def companion(self) -> str | None:
-        return self.trials if isinstance(self.trials, str) else None
+    def inputs(self) -> Mapping[Role, list[str]]:
+        return {Role.EXPOSURE: [self.trials]} if isinstance(self.trials, str) else {}
 
-    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray | None:
+    def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray | None:
         if self.trials is None:
             raise InputError(
                 'The binomial family needs its trials: use Binomial(trials=10) or Binomial(trials="column")'
             )
-        invalid = values > (self.trials if companion is None else companion)
-        for fractional in (
-            counting.not_counts(values),
-            None if companion is None else counting.not_counts(companion),
-        ):
-            if fractional is not None:
+        invalid = values > inputs.get(Role.EXPOSURE, self._fixed_trials)
+        for counts in (values, *inputs.values()):
+            if (fractional := counting.not_counts(counts)) is not None:
                 invalid |= fractional
         return invalid
 
@@ -84,11 +86,11 @@ class Binomial(LinearFamily):
         chance = np.clip(successes / (successes + failures), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
         return Probabilities(self._held("probabilities", chance, previous))
 
-    def imagined_sums(self, prior: object) -> np.ndarray:
+    def sums_of_prior(self, prior: object) -> np.ndarray:
         if not isinstance(prior, Dirichlet):
-            return super().imagined_sums(prior)
+            return super().sums_of_prior(prior)
         failures, successes = prior.pseudo_counts((2,))
-        return np.repeat([successes, (successes + failures) / self._fixed_trials], len(self.columns.index))
+        return np.repeat([successes, (successes + failures) / self._fixed_trials], len(self.columns))
 
     def log_base(self, block: Block) -> np.ndarray | float:
         if self.trials == 1:
@@ -102,25 +104,23 @@ class Binomial(LinearFamily):
         return ways.sum(axis=0, where=~np.isnan(successes))
 
     def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
-        shape = (n_components, len(self.columns.index))
+        shape = (n_components, len(self.columns))
         return {"probabilities": Domain(shape, "lie between 0 and 1", lambda p: ((p >= 0) & (p <= 1)).all())}
-
-    def count_parameters(self, parameters: Probabilities, n_components: int) -> dict[str, int]:
-        return {"probabilities": n_components * len(self.columns.index)}
 
     def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
         before, after = previous.probabilities, parameters.probabilities
-        trials = rows * self._fixed_trials * self.typical_companion
+        exposure = self.columns.exposure
+        trials = rows * (exposure.typical if exposure else self._fixed_trials)
         more_failures = boundary.lifted(1 - before, 1 - after, trials) - (1 - after)
         return Probabilities(boundary.lifted(before, after, trials) - more_failures)
 
     def n_outcomes(self) -> float:
-        return np.inf if self.companion else float(self._fixed_trials + 1) ** min(len(self.columns.index), 30)
+        return np.inf if self.inputs else float(self._fixed_trials + 1) ** min(len(self.columns), 30)
 
-    def traits(self, parameters: Probabilities, n_components: int) -> list[Trait]:
+    def marginals(self, parameters: Probabilities, n_components: int) -> list[Marginal]:
         levels = [levels[1] if levels else "" for levels in self.columns.levels]
         return [
-            Trait(name, chance, np.sqrt(chance * (1 - chance) / self._fixed_trials), level)
+            Marginal(name, chance, np.sqrt(chance * (1 - chance) / self._fixed_trials), level)
             for name, level, chance in zip(
                 self.columns.names, levels, parameters.probabilities.T, strict=True
             )
@@ -131,7 +131,7 @@ class Binomial(LinearFamily):
     ) -> np.ndarray:
         return rng.binomial(self._trials(block).astype(np.int64), parameters.probabilities[components].T)
 
-    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.rint(parameters.probabilities.T @ responsibilities * self._trials(block))
 
     def embed(self, block: Block) -> Values:

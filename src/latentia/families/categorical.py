@@ -1,25 +1,31 @@
 """Columns of unordered levels, and rows of counts over levels."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from latentia.backends.base import Collector, Density
+from latentia.backends.features import Feature, equals, value
+from latentia.core.archive import Document
+from latentia.core.arguments import learnt, stored
 from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
-from latentia.core.storage import stored
+from latentia.core.section import Section
 from latentia.families import boundary, counting
-from latentia.families.base import Collector, Columns, General, Linear, Trait, state
+from latentia.families.base import Marginal
 from latentia.families.binomial import Probabilities
+from latentia.families.capabilities import Bounded, Discrete
+from latentia.families.columns import Columns, Role
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
 from latentia.families.priors import Dirichlet
-from latentia.kernels.features import Feature, equals, value
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Categorical(LinearFamily):
+class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarray]):
     """Independent columns of up to 1,000 unordered levels each.
 
     The parameter is `probabilities`, of shape (n_components, n_levels). It lists the first column's
@@ -35,6 +41,7 @@ class Categorical(LinearFamily):
     """
 
     name = "categorical"
+    parameter_type = Probabilities
     coded = True
 
     def features(self) -> list[Feature]:
@@ -51,10 +58,10 @@ class Categorical(LinearFamily):
         raised = np.maximum(sums / self._totals(sums), PROBABILITY_FLOOR)
         return Probabilities(self._held("probabilities", raised / self._totals(raised), previous))
 
-    def imagined_sums(self, prior: object) -> np.ndarray:
+    def sums_of_prior(self, prior: object) -> np.ndarray:
         if not isinstance(prior, Dirichlet):
-            return super().imagined_sums(prior)
-        return prior.pseudo_counts(self.average_row.shape)
+            return super().sums_of_prior(prior)
+        return prior.pseudo_counts(self.mean_features.shape)
 
     def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
         return {
@@ -74,9 +81,9 @@ class Categorical(LinearFamily):
     def n_outcomes(self) -> float:
         return float(self._sizes[:30].prod(dtype=float)) if self.coded else np.inf
 
-    def traits(self, parameters: Probabilities, n_components: int) -> list[Trait]:
+    def marginals(self, parameters: Probabilities, n_components: int) -> list[Marginal]:
         return [
-            Trait(name, chance, np.sqrt(chance * (1 - chance)), level)
+            Marginal(name, chance, np.sqrt(chance * (1 - chance)), level)
             for name, levels, table in zip(
                 self.columns.names, self.columns.levels, self._tables(parameters), strict=True
             )
@@ -94,7 +101,7 @@ class Categorical(LinearFamily):
             draws.append(np.minimum(found - components * table.shape[1], table.shape[1] - 1))
         return np.array(draws)
 
-    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.array([(table.T @ responsibilities).argmax(axis=0) for table in self._tables(parameters)])
 
     def embed(self, block: Block) -> Values:
@@ -103,8 +110,8 @@ class Categorical(LinearFamily):
         tables = np.split(points, self._sizes.cumsum()[:-1])
         for codes, table in zip(block.columns(self.columns.index), tables, strict=True):
             np.equal(codes, np.arange(len(table))[:, None], out=table)
-            if (blank := np.isnan(codes)).any():
-                table[:, blank] = table.sum(axis=1, keepdims=True) / max((~blank).sum(), 1)
+            if (is_missing := np.isnan(codes)).any():
+                table[:, is_missing] = table.sum(axis=1, keepdims=True) / max((~is_missing).sum(), 1)
         points *= np.sqrt(2)
         return points
 
@@ -123,7 +130,7 @@ class Categorical(LinearFamily):
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Multinomial(Categorical):
+class Multinomial(Categorical, Bounded[Probabilities, np.ndarray]):
     """Each row's columns are counts over one set of levels, such as the words of a document.
 
     With a missing cell, the row's other counts are multinomial among themselves. The parameter is
@@ -143,30 +150,36 @@ class Multinomial(Categorical):
     coded = False
 
     _: KW_ONLY
-    typical_total: int = state(1)
+    typical_total: int = learnt(1)
 
-    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray | None:
+    def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray | None:
         return counting.not_counts(values)
 
     def bind(self, columns: Columns, pool: Block) -> Self:
         bound = super().bind(columns, pool)
-        return replace(bound, typical_total=max(round(bound.average_row.sum()), 1))
+        return replace(bound, typical_total=max(round(bound.mean_features.sum()), 1))
+
+    def calibration(self) -> Document:
+        return super().calibration() | {"typical_total": self.typical_total}
+
+    def calibrated(self, calibration: Section) -> Self:
+        return replace(super().calibrated(calibration), typical_total=calibration.whole("typical_total", 1))
 
     def features(self) -> list[Feature]:
         return [value(column) for column in self.columns.index]
 
-    def density(self, parameters: Probabilities, missing: bool) -> Linear | General:  # type: ignore[override]
+    def density(self, parameters: Probabilities, missing: bool) -> Density:
         if not missing:
             return super().density(parameters, missing)
         chances = parameters.probabilities
 
         def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
             counts = block.columns(self.columns.index)
-            gaps, counts = np.isnan(counts), np.nan_to_num(counts)
-            total, seen_share = counts.sum(axis=0), np.maximum(chances @ ~gaps, 1e-300)
+            unseen, counts = np.isnan(counts), np.nan_to_num(counts)
+            total, seen_share = counts.sum(axis=0), np.maximum(chances @ ~unseen, 1e-300)
 
             def statistics(weights: np.ndarray) -> np.ndarray:
-                return weights @ counts.T + chances * ((weights * total / seen_share) @ gaps.T)
+                return weights @ counts.T + chances * ((weights * total / seen_share) @ unseen.T)
 
             return self.coefficients(parameters) @ counts - total * np.log(seen_share), statistics
 
@@ -181,10 +194,10 @@ class Multinomial(Categorical):
             counts, counting.log_factorial
         )
 
-    def traits(self, parameters: Probabilities, n_components: int) -> list[Trait]:
+    def marginals(self, parameters: Probabilities, n_components: int) -> list[Marginal]:
         spreads = np.sqrt(parameters.probabilities * (1 - parameters.probabilities) / self.typical_total)
         return [
-            Trait(*line, "")
+            Marginal(*line, "")
             for line in zip(self.columns.names, parameters.probabilities.T, spreads.T, strict=True)
         ]
 
@@ -192,16 +205,16 @@ class Multinomial(Categorical):
         self, parameters: Probabilities, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         counts, chances = block.columns(self.columns.index).T, parameters.probabilities[components]
-        gaps = np.isnan(counts)
-        hidden = chances * gaps + 1e-300
-        seen_share, blank = np.clip(1 - hidden.sum(axis=1), 1e-9, 1), gaps.all(axis=1)
+        unseen = np.isnan(counts)
+        hidden = chances * unseen + 1e-300
+        seen_share, is_missing = np.clip(1 - hidden.sum(axis=1), 1e-9, 1), unseen.all(axis=1)
         seen_total = np.nansum(counts, axis=1)
-        totals = rng.negative_binomial(np.maximum(seen_total, 1e-9), np.where(blank, 1, seen_share))
+        totals = rng.negative_binomial(np.maximum(seen_total, 1e-9), np.where(is_missing, 1, seen_share))
         return rng.multinomial(
-            np.where(blank, self.typical_total, totals), hidden / hidden.sum(axis=1, keepdims=True)
+            np.where(is_missing, self.typical_total, totals), hidden / hidden.sum(axis=1, keepdims=True)
         ).T
 
-    def guess(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+    def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         counts, chances = block.columns(self.columns.index), parameters.probabilities
         seen_share = chances @ ~np.isnan(counts)
         totals = np.where(
@@ -217,4 +230,4 @@ class Multinomial(Categorical):
 
     @cached_property
     def _sizes(self) -> np.ndarray:
-        return np.array([len(self.columns.index)])
+        return np.array([len(self.columns)])

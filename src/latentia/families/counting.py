@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaln
 
+from latentia.backends.features import Feature, observed, product, value
 from latentia.core.block import Block, Values
-from latentia.families.base import Columns
-from latentia.kernels.features import Feature, observed, product, value
+from latentia.families.columns import Columns
 
 _LOG_FACTORIALS = gammaln(np.arange(1, 1025))
 
@@ -28,7 +28,7 @@ def log_factorial(counts: np.ndarray) -> np.ndarray:
 
 def counts_of(block: Block, columns: Columns) -> Values:
     """The columns as they are stored, sparse or not, (C, rows)."""
-    return block.values if len(columns.index) == block.values.shape[0] else block.values[columns.index]
+    return block.values if len(columns) == block.values.shape[0] else block.values[columns.index]
 
 
 def sum_cells(counts: Values, function: Callable[[np.ndarray], np.ndarray] | None = None) -> np.ndarray:
@@ -42,15 +42,14 @@ def sum_cells(counts: Values, function: Callable[[np.ndarray], np.ndarray] | Non
 
 def amounts(block: Block, columns: Columns, default: float = 1.0) -> np.ndarray:
     """Each row's exposure or number of trials."""
-    return (
-        np.full(block.n_rows, default) if columns.companion is None else block.columns([columns.companion])[0]
-    )
+    exposure = columns.exposure
+    return np.full(block.n_rows, default) if exposure is None else block.columns([exposure.slot])[0]
 
 
 def opportunities(columns: Columns) -> list[Feature]:
     """For each column, the row's exposure or trials where the cell is observed."""
-    seen = [observed(column) for column in columns.index]
-    return seen if columns.companion is None else [product(one, value(columns.companion)) for one in seen]
+    seen, exposure = [observed(column) for column in columns.index], columns.exposure
+    return seen if exposure is None else [product(one, value(exposure.slot)) for one in seen]
 
 
 def root_embedding(block: Block, columns: Columns) -> Values:

@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from latentia.backends.base import Collector, General
 from latentia.core.ascent import ascend
 from latentia.core.block import Block
 from latentia.core.documentation import documented
 from latentia.core.domains import Domain, above
 from latentia.core.errors import InputError
-from latentia.core.statistics import WeightedRows
+from latentia.core.statistics import WeightedRows, non_negative_so_far
 from latentia.core.trees import ArrayTree, run_by_run, take
-from latentia.families.base import Collector, Family, General, Trait
+from latentia.families.base import Family, Marginal
 
 _ARGUMENTS = """
 parameters : dict of ndarrays
@@ -34,7 +35,7 @@ Parameters = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class CustomFamily(Family):
+class CustomFamily(Family[Parameters, ArrayTree]):
     """A family of your own, in plain NumPy: define `log_density`, `statistics` and `estimate`.
 
     `sample` and `n_parameters` are optional, and the other methods serve the engine. A row with a blank
@@ -58,6 +59,7 @@ class CustomFamily(Family):
     """
 
     name = "custom"
+    parameter_type = dict
 
     @abstractmethod
     @documented(_ARGUMENTS, setup=_SETUP)
@@ -192,6 +194,9 @@ class CustomFamily(Family):
     def count_parameters(self, parameters: Parameters, n_components: int) -> dict[str, int]:
         return self.n_parameters(take(parameters, 0))
 
+    def non_negative(self, statistics: ArrayTree) -> ArrayTree:
+        return non_negative_so_far(statistics)
+
     def domains(self, parameters: Parameters, n_components: int) -> dict[str, Domain]:
         """Only the density knows the shapes, so it is its result that is checked. A log of 0 may be valid."""
         return {
@@ -200,13 +205,13 @@ class CustomFamily(Family):
             if not np.isinf(values).any()
         }
 
-    def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
+    def marginals(self, parameters: Parameters, n_components: int) -> list[Marginal]:
         if not self.can_draw:
             return []
         rng = np.random.default_rng(0)
         draws = np.array([self.sample(parameters, np.full(4000, k), rng) for k in range(n_components)])
         return [
-            Trait(*line)
+            Marginal(*line)
             for line in zip(self.columns.names, draws.mean(axis=1).T, draws.std(axis=1).T, strict=True)
         ]
 
@@ -218,10 +223,6 @@ class CustomFamily(Family):
     @property
     def can_draw(self) -> bool:
         return type(self).sample is not CustomFamily.sample
-
-    @property
-    def is_builtin(self) -> bool:
-        return False
 
     def _complete_rows(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         x = block.columns(self.columns.index).T

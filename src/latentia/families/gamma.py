@@ -1,20 +1,26 @@
 """Positive measurements: the gamma family, and the exponential, whose shape is 1."""
 
+from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
+from latentia.backends.features import Feature, logarithm, observed, value
+from latentia.core.archive import Document
+from latentia.core.arguments import learnt, stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
-from latentia.core.storage import stored
-from latentia.families.base import Columns, Trait, mean_and_deviation, standardized, state
+from latentia.core.section import Section
+from latentia.families.base import Marginal, mean_and_deviation, standardized
+from latentia.families.capabilities import Bounded, Continuous, Measurements, RowsNeeded, Screenable
+from latentia.families.columns import Columns, Role
 from latentia.families.linear import LinearFamily, halves
 from latentia.families.poisson import Rates
 from latentia.families.priors import GammaPrior
 from latentia.families.resolution import Resolution
-from latentia.kernels.features import Feature, logarithm, observed, value
 
 _LARGEST_SHAPE = 1e8  # Beyond this, rounding swamps the gap between log(mean) and mean(log).
 
@@ -30,16 +36,90 @@ def solve_shape(gap: np.ndarray, largest: np.ndarray | float) -> np.ndarray:
     return np.minimum(shape, largest)
 
 
-@stored
 @dataclass(frozen=True)
 class ShapesAndRates:
     shapes: np.ndarray  # (R, K, C)
     rates: np.ndarray  # (R, K, C)
 
 
+Timed = TypeVar("Timed", bound=Rates | ShapesAndRates)
+
+
+@dataclass(frozen=True, eq=False)
+class WaitingTimes(
+    LinearFamily[Timed],
+    Continuous[Timed, np.ndarray],
+    Bounded[Timed, np.ndarray],
+    Screenable[Timed, np.ndarray],
+):
+    """What the exponential and the gamma share."""
+
+    _: KW_ONLY
+    unit: np.ndarray = learnt()  # Each column's mean, in which its features are measured.
+    resolution: Resolution = learnt()
+
+    @abstractmethod
+    def _shapes(self, parameters: Timed) -> np.ndarray: ...
+
+    def bind(self, columns: Columns, pool: Block) -> Self:
+        values = pool.columns(columns.index)
+        unit = np.maximum(mean_and_deviation(values, pool.row_weights)[0], 1e-150)
+        measured = replace(self, unit=unit, resolution=Resolution.of(values, pool.row_weights))
+        return LinearFamily.bind(measured, columns, pool)
+
+    def calibration(self) -> Document:
+        return super().calibration() | {"unit": self.unit, "resolution": self.resolution.saved()}
+
+    def calibrated(self, calibration: Section) -> Self:
+        unit = calibration.array("unit", above(0, (len(self.columns),)))
+        resolution = Resolution.restored(calibration.section("resolution"), len(unit))
+        return LinearFamily.calibrated(replace(self, unit=unit, resolution=resolution), calibration)
+
+    def features(self) -> list[Feature]:
+        index = self.columns.index
+        return [
+            *map(observed, index),
+            *(value(c, 0, 1 / unit) for c, unit in zip(index, self.unit, strict=True)),
+        ]
+
+    def domains(self, parameters: Timed, n_components: int) -> dict[str, Domain]:
+        return dict.fromkeys(vars(parameters), above(0, (n_components, len(self.columns))))
+
+    def marginals(self, parameters: Timed, n_components: int) -> list[Marginal]:
+        shapes, rates = self._shapes(parameters).T, parameters.rates.T
+        return [
+            Marginal(*line)
+            for line in zip(self.columns.names, shapes / rates, np.sqrt(shapes) / rates, strict=True)
+        ]
+
+    def draw(
+        self, parameters: Timed, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        draws = rng.gamma(self._shapes(parameters)[components], 1 / parameters.rates[components])
+        return np.maximum(draws.T, 1e-300)
+
+    def embed(self, block: Block) -> np.ndarray:
+        return standardized(np.log(block.columns(self.columns.index) + self._least_spread[:, None]))
+
+    def measurements(self, pool: Block) -> Measurements | None:
+        return Measurements.in_logs(self.columns, pool)
+
+    def standardize(self, parameters: Timed) -> tuple[np.ndarray, np.ndarray]:
+        return np.log(self._shapes(parameters)), np.log(parameters.rates)
+
+    def at_floor(self, parameters: Timed) -> np.ndarray:
+        shapes = self._shapes(parameters)
+        is_narrowest = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
+        return ((is_narrowest & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
+
+    @property
+    def _least_spread(self) -> np.ndarray:
+        return np.maximum(self.resolution.step / 2, self.resolution.noise)
+
+
 @stored
 @dataclass(frozen=True, eq=False)
-class Exponential(LinearFamily):
+class Exponential(WaitingTimes[Rates]):
     """Independent waiting times, from 0 up.
 
     The parameter is `rates`, of shape (n_components, n_columns). The prior is `GammaPrior`.
@@ -54,96 +134,32 @@ class Exponential(LinearFamily):
     """
 
     name = "exponential"
+    parameter_type = Rates
     support = "numbers from 0 up"
 
-    _: KW_ONLY
-    unit: np.ndarray = state()
-    resolution: Resolution = state()
-
-    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
+    def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray:
         return values < 0
 
-    def bind(self, columns: Columns, pool: Block) -> Self:
-        values = pool.columns(columns.index)
-        unit = np.maximum(mean_and_deviation(values, pool.row_weights)[0], 1e-150)
-        measured = replace(self, unit=unit, resolution=Resolution.of(values, pool.row_weights))
-        return LinearFamily.bind(measured, columns, pool)
-
-    def features(self) -> list[Feature]:
-        index = self.columns.index
-        return [
-            *map(observed, index),
-            *(value(c, 0, 1 / unit) for c, unit in zip(index, self.unit, strict=True)),
-        ]
-
-    def coefficients(self, parameters: Any) -> np.ndarray:
+    def coefficients(self, parameters: Rates) -> np.ndarray:
         return np.concatenate([np.log(parameters.rates), -parameters.rates * self.unit], axis=-1)
 
-    def estimate(self, sums: np.ndarray, previous: Any) -> Rates | ShapesAndRates:
+    def estimate(self, sums: np.ndarray, previous: Rates | None) -> Rates:
         count, total = halves(sums)
-        return Rates(
-            self._held("rates", 1 / np.maximum(total / count * self.unit, self._least_spread), previous)
-        )
+        means = np.maximum(total / count * self.unit, self._least_spread)
+        return Rates(self._held("rates", 1 / means, previous))
 
-    def imagined_sums(self, prior: object) -> np.ndarray:
+    def sums_of_prior(self, prior: object) -> np.ndarray:
         if not isinstance(prior, GammaPrior):
-            return super().imagined_sums(prior)
+            return super().sums_of_prior(prior)
         return np.concatenate([np.full(len(self.unit), prior.shape - 1), prior.rate / self.unit])
 
-    def domains(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, Domain]:
-        return dict.fromkeys(vars(parameters), above(0, (n_components, len(self.columns.index))))
-
-    def check_state(self, n_columns: int) -> None:
-        super().check_state(n_columns)
-        above(0, self.columns.index.shape).check(self.unit, f"The {self.name} family's unit")
-
-    def count_parameters(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, int]:
-        return {"rates": n_components * len(self.unit)}
-
-    def traits(self, parameters: Rates | ShapesAndRates, n_components: int) -> list[Trait]:
-        shapes, rates = self._shapes(parameters).T, parameters.rates.T
-        return [
-            Trait(*line)
-            for line in zip(self.columns.names, shapes / rates, np.sqrt(shapes) / rates, strict=True)
-        ]
-
-    def draw(
-        self,
-        parameters: Rates | ShapesAndRates,
-        block: Block,
-        components: np.ndarray,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        return np.maximum(
-            rng.gamma(self._shapes(parameters)[components], 1 / parameters.rates[components]).T, 1e-300
-        )
-
-    def embed(self, block: Block) -> np.ndarray:
-        return standardized(np.log(block.columns(self.columns.index) + self._least_spread[:, None]))
-
-    def standardize(self, parameters: Rates | ShapesAndRates) -> tuple[np.ndarray, np.ndarray]:
-        return np.log(self._shapes(parameters)), np.log(parameters.rates)
-
-    def collapsed(self, parameters: Rates | ShapesAndRates) -> np.ndarray:
-        shapes = self._shapes(parameters)
-        at_floor = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
-        return ((at_floor & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
-
-    @property
-    def is_coarse(self) -> bool:
-        return bool(self.resolution.coarse.all())
-
-    def _shapes(self, parameters: Any) -> np.ndarray:
+    def _shapes(self, parameters: Rates) -> np.ndarray:
         return np.ones_like(parameters.rates)
-
-    @property
-    def _least_spread(self) -> np.ndarray:
-        return np.maximum(self.resolution.step / 2, self.resolution.noise)
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Gamma(Exponential):
+class Gamma(WaitingTimes[ShapesAndRates]):
     """Independent measurements above 0, skewed to the right.
 
     The parameters are `shapes` and `rates`, of shape (n_components, n_columns). The only prior is "auto".
@@ -158,9 +174,10 @@ class Gamma(Exponential):
     """
 
     name = "gamma"
+    parameter_type = ShapesAndRates
     support = "numbers above 0"
 
-    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
+    def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray:
         return values <= 0
 
     def features(self) -> list[Feature]:
@@ -187,14 +204,8 @@ class Gamma(Exponential):
         shapes = self._held("shapes", shapes, previous)
         return ShapesAndRates(shapes, self._held("rates", shapes / (mean * self.unit), previous))
 
-    def imagined_sums(self, prior: object) -> np.ndarray:
-        return LinearFamily.imagined_sums(self, prior)
-
-    def count_parameters(self, parameters: Rates | ShapesAndRates, n_components: int) -> dict[str, int]:
-        return dict.fromkeys(["shapes", "rates"], n_components * len(self.unit))
-
-    def rows_needed(self) -> tuple[float, float]:
-        return 1.5, 2.95
+    def rows_needed(self) -> RowsNeeded:
+        return RowsNeeded(1.5, 2.95)
 
     def _shapes(self, parameters: ShapesAndRates) -> np.ndarray:
         return parameters.shapes

@@ -1,34 +1,43 @@
 """Overdispersed counts: Poisson, with each cell's rate multiplied by a hidden gamma factor of mean 1."""
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from latentia.backends.base import Collector, General
+from latentia.backends.numba.counts import negative_binomial_density, negative_binomial_sums
+from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
-from latentia.core.storage import stored
 from latentia.families import counting
-from latentia.families.base import Collector, Family, General
 from latentia.families.gamma import solve_shape
-from latentia.families.poisson import HasRates, Poisson
-from latentia.kernels.counts import negative_binomial_density, negative_binomial_sums
+from latentia.families.linear import halves
+from latentia.families.poisson import EventCounts, Rates
 
 _LARGEST_SIZE = 1e4  # Beyond this the counts are as good as Poisson.
 _FIRST_SIZE = 4.0
 
 
-@stored
 @dataclass(frozen=True)
-class RatesAndSizes:
-    rates: np.ndarray  # (R, K, C)
+class RatesAndSizes(Rates):
     sizes: np.ndarray  # (R, K, C): the variance is mean + mean^2 / size
+
+
+@dataclass(frozen=True)
+class FactorSums:
+    """Weighted sums (R, K, C) over the observed cells, where u is a cell's hidden factor."""
+
+    weight: np.ndarray
+    events: np.ndarray
+    exposure: np.ndarray  # Times E[u].
+    factor: np.ndarray  # E[u]
+    spread: np.ndarray  # E[u - log u - 1]
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class NegativeBinomial(Poisson):
+class NegativeBinomial(EventCounts[RatesAndSizes, FactorSums]):
     """Independent counts that vary more than Poisson's.
 
     The parameters are `rates` and `sizes`, of shape (n_components, n_columns). The variance is mean +
@@ -49,11 +58,9 @@ class NegativeBinomial(Poisson):
     """
 
     name = "negative_binomial"
+    parameter_type = RatesAndSizes
 
-    def with_prior(self, prior: object, n_components: int) -> Self:
-        return Family.with_prior(self, prior, n_components)
-
-    def density(self, parameters: RatesAndSizes, missing: bool) -> General:  # type: ignore[override]
+    def density(self, parameters: RatesAndSizes, missing: bool) -> General:
         rates, sizes = (np.ascontiguousarray(a.reshape(-1, a.shape[-1]).T) for a in vars(parameters).values())
 
         def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
@@ -67,7 +74,7 @@ class NegativeBinomial(Poisson):
                     counts[column], codes[column], exposure, rates[column], sizes[column], table, log_density
                 )
 
-            def statistics(weights: np.ndarray) -> tuple[np.ndarray, ...]:
+            def statistics(weights: np.ndarray) -> FactorSums:
                 sums = np.zeros((len(counts), len(log_density), 5))
                 weights = weights.reshape(log_density.shape)
                 for column, shape in enumerate(shapes):
@@ -82,33 +89,30 @@ class NegativeBinomial(Poisson):
                         weights,
                         sums[column],
                     )
-                return tuple(np.moveaxis(sums, (2, 0), (0, 2)).reshape(5, *parameters.rates.shape))
+                return FactorSums(*np.moveaxis(sums, (2, 0), (0, 2)).reshape(5, *parameters.rates.shape))
 
             return log_density.reshape(*parameters.rates.shape[:2], -1), statistics
 
         return evaluate
 
-    def maximize(self, statistics: Any, previous: RatesAndSizes) -> RatesAndSizes:
-        weight, events, exposure, factor, spread = statistics
+    def maximize(self, statistics: FactorSums, previous: RatesAndSizes) -> RatesAndSizes:
+        weight = statistics.weight
         # Letting the factor's mean move too, and folding it into the rate, takes longer steps.
-        mean = np.ones_like(weight) if "rates" in self.fixed else factor / weight
-        gap = spread / weight + np.log(mean) - mean + 1
+        mean = np.ones_like(weight) if "rates" in self.fixed else statistics.factor / weight
+        gap = statistics.spread / weight + np.log(mean) - mean + 1
         return RatesAndSizes(
-            self._held("rates", np.maximum(mean * events / exposure, self._lowest_rate), previous),
+            self._rates(mean * statistics.events, statistics.exposure, previous),
             self._held("sizes", solve_shape(gap, _LARGEST_SIZE), previous),
         )
 
     def start(self, block: Block, weights: np.ndarray) -> RatesAndSizes:
-        sums = self._sums(block, weights) + self.average_row
-        rates = np.nan_to_num(self.estimate(sums, None).rates)
+        events, exposure = halves(self._sums(block, weights) + self.mean_features)
+        rates = np.nan_to_num(self._rates(events, exposure, None))
         return RatesAndSizes(rates, np.full(rates.shape, _FIRST_SIZE))
 
     def domains(self, parameters: RatesAndSizes, n_components: int) -> dict[str, Domain]:
-        sizes = above(0, (n_components, len(self.columns.index)))
+        sizes = above(0, (n_components, len(self.columns)))
         return super().domains(parameters, n_components) | {"sizes": sizes}
-
-    def count_parameters(self, parameters: HasRates, n_components: int) -> dict[str, int]:
-        return dict.fromkeys(["rates", "sizes"], n_components * len(self.columns.index))
 
     def draw(
         self, parameters: RatesAndSizes, block: Block, components: np.ndarray, rng: np.random.Generator
@@ -118,7 +122,7 @@ class NegativeBinomial(Poisson):
         return rng.poisson(rates * counting.amounts(block, self.columns))
 
     def _variances(self, parameters: RatesAndSizes) -> np.ndarray:
-        return parameters.rates * (1 + parameters.rates * self._typical_exposure / parameters.sizes)
+        return parameters.rates * (1 + parameters.rates * self._mean_exposure / parameters.sizes)
 
     def _tabulate(self, block: Block) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
         """Counts repeat, so the gamma functions are taken once for each distinct one."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.arguments import stored
 from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
-from latentia.core.storage import stored
 
 
 @stored

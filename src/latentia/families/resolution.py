@@ -4,19 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.storage import stored
+from latentia.core.archive import Document
+from latentia.core.domains import non_negative
+from latentia.core.section import Section
 
 _EPSILON = np.finfo(float).eps
 _ON_GRID = 0.93
 
 
-@stored
 @dataclass(frozen=True)
 class Resolution:
     step: np.ndarray  # (C,) the grid that the values lie on, or else the smallest gap between two of them
-    coarse: (
-        np.ndarray
-    )  # (C,) whether rounding makes most values tie, so that a tight component is no accident
+    coarse: np.ndarray  # (C,) whether rounding ties most values, so that a tight component is no accident
     noise: np.ndarray  # (C,) the rounding error of floating point
 
     @classmethod
@@ -26,6 +25,16 @@ class Resolution:
             single = ((values.astype(np.float32) == values) | np.isnan(values)).all(axis=1)
         lines = [_measure(column, weights, narrow) for column, narrow in zip(values, single, strict=True)]
         return cls(*map(np.array, zip(*lines, strict=True)))
+
+    def saved(self) -> Document:
+        return {"step": self.step, "coarse": self.coarse, "noise": self.noise}
+
+    @classmethod
+    def restored(cls, saved: Section, n_columns: int) -> "Resolution":
+        sizes = non_negative((n_columns,))
+        return cls(
+            saved.array("step", sizes), saved.flags("coarse", sizes.shape), saved.array("noise", sizes)
+        )
 
 
 def _measure(column: np.ndarray, weights: np.ndarray, single: bool) -> tuple[float, bool, float]:

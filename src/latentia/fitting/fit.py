@@ -1,125 +1,104 @@
-"""One fit of a mixture or a hidden Markov model, from top to bottom."""
+"""The one fit: screen the rows, search for each candidate's optimum and repair it, and choose."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from latentia.core.errors import InputError
-from latentia.core.files import FilePath
-from latentia.core.types import Seed, Starts
+import numpy as np
+
+from latentia.core.protocols import Data, Model
 from latentia.engine import settings
 from latentia.engine.loop import Engine
+from latentia.engine.state import Run
 from latentia.fitting.checkpoint import Checkpoint
-from latentia.fitting.fitter import SHRINKING, Fit, Fitter, dropping
-from latentia.fitting.outliers import stray_rows
-from latentia.fitting.placement import place
-from latentia.fitting.preparation import Prepared
-from latentia.fitting.result import Result, result_of
-from latentia.fitting.selection import Candidate, Selector
-from latentia.fitting.specification import Specification
+from latentia.fitting.options import Options
 from latentia.inputs.opening import Input
-from latentia.models.emissions import Emissions
-from latentia.models.fitted import FittedModel
-from latentia.models.latent import LatentModel
+from latentia.models.fitted.base import Fitted
+from latentia.models.fitted.diagnostics import Diagnostics, Repair
+
+
+class Screened(Protocol):
+    """Rows that are fit to be modelled."""
+
+    def digest(self) -> bytes:
+        """Of every cell."""
+
+
+class Search(Protocol):
+    """Finds a model's best run."""
+
+    @property
+    def data(self) -> Data:
+        """What one full pass reads."""
+
+
+ScreenedRows = TypeVar("ScreenedRows", bound=Screened)
+Searcher = TypeVar("Searcher", bound=Search)
+M = TypeVar("M", bound=Model[Any, Any, Any])
 
 
 @dataclass(frozen=True)
-class WarmStart:
-    """The last fit, to go on from."""
+class Trial(Generic[M]):
+    """A model's best run, and how it scores."""
 
-    fitted: FittedModel
-    covariance_type: str
-    notes: Sequence[str]  # They tell how it was repaired.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How to search, as opposed to what for."""
-
-    n_init: Starts
-    random_state: Seed
-    n_jobs: int | None
-    device: str
-    checkpoint: FilePath | None
-    arguments: Mapping[str, object]  # All that the user gave. A checkpoint serves only the same again.
-    warm_start: WarmStart | None
+    model: M
+    run: Run[Any, Any]
+    log_likelihood: float
+    scores: dict[str, float | str | bool]  # Its row of `selection_`.
+    repairs: tuple[Repair, ...] = ()
 
 
-def fit(specification: Specification, source: Input, engine: Engine, options: Options) -> list[Result]:
-    """Every candidate's result, the best first."""
-    prepared = specification.screen(source, strays=None)
-    fitter = _fitter(specification, prepared, source, engine, options)
-    candidates = _candidates(specification, prepared, fitter, options.warm_start)
-
-    # Only a fit shows the rows that lie among the others, yet far from every component.
-    model, run = candidates[0].fit.model, candidates[0].fit.run
-    if fitter.protect and (
-        strays := stray_rows(model, run.parameters, run.statistics.counts[0], fitter.sample(model))
-    ):
-        engine = replace(engine, checkpoint=fitter.engine.checkpoint)  # One journal covers both fits.
-        prepared = specification.screen(source, strays)
-        fitter = _fitter(specification, prepared, source, engine, options)
-        candidates = _candidates(specification, prepared, fitter, options.warm_start)
-    if fitter.engine.checkpoint:
-        fitter.engine.checkpoint.finish()
-
-    may_sort = specification.objective_is_likelihood(prepared) and options.warm_start is None
-    return [result_of(candidate, prepared, fitter, may_sort) for candidate in candidates]
+class Candidate(NamedTuple, Generic[Fitted]):
+    fitted: Fitted
+    scores: dict[str, float | str | bool]
 
 
-def _fitter(
-    specification: Specification, prepared: Prepared, source: Input, engine: Engine, options: Options
-) -> Fitter:
-    rng = settings.generator_from(options.random_state)
-    if options.checkpoint is not None and not engine.checkpoint:
-        engine = replace(
-            engine, checkpoint=Checkpoint.open(options.checkpoint, prepared, options.arguments, rng)
-        )
-    if engine.checkpoint:
-        rng = engine.checkpoint.generator(rng)
-    fitter = Fitter(
-        prepared.survey, engine, rng, options.n_init, options.n_jobs, protect=specification.ridge is None
-    )
-    if options.device != "cpu":
-        place(fitter, options.device, source, Emissions(prepared.families))
-    return fitter
+class Specification(ABC, Generic[ScreenedRows, Searcher, M, Fitted]):
+    """What is to be fitted. A kind of model brings its own screen, starts and criterion."""
+
+    @abstractmethod
+    def screen(self, source: Input) -> ScreenedRows: ...
+
+    @abstractmethod
+    def searcher(
+        self, rows: ScreenedRows, engine: Engine, rng: np.random.Generator, options: Options
+    ) -> Searcher: ...
+
+    @abstractmethod
+    def choose(self, rows: ScreenedRows, searcher: Searcher) -> list[Trial[M]]:
+        """Every candidate, repaired if it was degenerate, the best first."""
+
+    def screen_again(self, source: Input, searcher: Searcher, best: Trial[M]) -> ScreenedRows | None:
+        """Without the outliers that only a fit shows, if there are any."""
+        return None
+
+    @abstractmethod
+    def fitted(self, rows: ScreenedRows, trial: Trial[M], diagnostics: Diagnostics) -> Fitted: ...
 
 
-def _candidates(
-    specification: Specification, prepared: Prepared, fitter: Fitter, warm_start: WarmStart | None
-) -> list[Candidate]:
-    """Search for each candidate's optimum, repair it if it is degenerate, and rank them."""
-    build, is_likelihood = (
-        partial(specification.build, prepared),
-        specification.objective_is_likelihood(prepared),
-    )
-    selector = Selector(fitter, build, specification.criterion, is_likelihood)
-    if warm_start:
-        return [
-            selector.judged(_resumed(specification, prepared, fitter, warm_start), warm_start.covariance_type)
-        ]
-    return selector.choose(specification.feasible_counts(prepared), specification.structures(prepared))
+def fit(
+    specification: Specification[ScreenedRows, Searcher, M, Fitted], source: Input, options: Options
+) -> list[Candidate[Fitted]]:
+    """The best first."""
+    with options.engine() as engine:
+        rows = specification.screen(source)
+        checkpoint = None if options.checkpoint is None else Checkpoint.open(options, rows.digest())
+        engine = replace(engine, checkpoint=checkpoint)
 
+        def searched(rows: ScreenedRows) -> tuple[Searcher, list[Trial[M]]]:
+            rng = settings.generator_from(checkpoint.seed if checkpoint else options.random_state)
+            searcher = specification.searcher(rows, engine, rng, options)
+            return searcher, specification.choose(rows, searcher)
 
-def _resumed(specification: Specification, prepared: Prepared, fitter: Fitter, start: WarmStart) -> Fit:
-    last, counts = start.fitted.model, specification.counts
-    model = specification.build(prepared, last.n_components, start.covariance_type)
-    dropped = [note for note in start.notes if counts and note.startswith(dropping(counts[-1]))]
-    if (
-        _layout_of(model) != _layout_of(last)
-        or specification.covariance_type not in ("auto", start.covariance_type)
-        or (counts and last.n_components not in counts and not dropped)
-    ):
-        raise InputError(
-            "warm_start needs the same columns, levels, families, n_components and covariance_type "
-            "as the last fit"
-        )
-    model.check(start.fitted.parameters, "For warm_start, the last fit's {}".format)
-    was_shrunk = any(note.startswith(SHRINKING) for note in start.notes)
-    resumed = fitter.warm(model, start.fitted.parameters, last if was_shrunk else None)
-    return replace(resumed, notes=(*dropped, *resumed.notes))
+        searcher, trials = searched(rows)
+        if cleaner := specification.screen_again(source, searcher, trials[0]):
+            rows = cleaner
+            searcher, trials = searched(rows)
+        if checkpoint:
+            checkpoint.finish()
 
-
-def _layout_of(model: LatentModel) -> list[tuple[object, ...]]:
-    """What gives each of the parameters' columns its meaning."""
-    return [(family.name, family.columns.names, family.columns.levels) for family in model.emissions.families]
+        n_passes, candidates = engine.progress.n_passes(searcher.data.n_rows), []
+        for trial in trials:
+            diagnostics = Diagnostics.of(trial.run, trial.log_likelihood, n_passes, trial.repairs)
+            candidates.append(Candidate(specification.fitted(rows, trial, diagnostics), trial.scores))
+        return candidates

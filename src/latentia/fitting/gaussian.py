@@ -8,15 +8,23 @@ from numpy.typing import ArrayLike
 from latentia.core.domains import as_numbers, probabilities
 from latentia.core.errors import InputError
 from latentia.families import Gaussian
+from latentia.families.gaussian.algebra import diagonal
+from latentia.families.gaussian.elliptical import MeansAndCovariances
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.families.gaussian.variational import VariationalGaussian
-from latentia.fitting.outliers import Selector
-from latentia.fitting.preparation import Prepared
+from latentia.families.resolution import Resolution
 from latentia.fitting.priors import Priors
-from latentia.fitting.specification import MixtureSpecification, Shared
-from latentia.inputs.opening import Input
+from latentia.fitting.screening.outliers import RowMask
+from latentia.fitting.screening.preparation import Prepared
+from latentia.fitting.tables import MixtureSpecification
+from latentia.inputs.layout import lay_out
+from latentia.inputs.opening import Input, open_input
+from latentia.models.emissions import Emissions
+from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.mixture import MixtureModel, MixtureParameters
+from latentia.models.latents.partitioned import Common
+from latentia.models.latents.variational import VariationalMixture
 from latentia.models.shapes import Shapes
-from latentia.models.variational import VariationalMixture
 from latentia.models.weights import Proportions
 
 _NARROWEST = 1e-7
@@ -50,7 +58,7 @@ class VariationalSpecification(MixtureSpecification):
     covariance: ArrayLike | None
     degrees_of_freedom: float | None
 
-    def screen(self, source: Input, strays: Selector | None) -> Prepared:
+    def screen(self, source: Input, strays: RowMask | None = None) -> Prepared:
         prepared = super().screen(source, strays)
         family = prepared.families[0]
         assert isinstance(family, Gaussian)
@@ -59,9 +67,9 @@ class VariationalSpecification(MixtureSpecification):
         )
         return replace(prepared, families=(replace(variational, prior=self._prior(family, prepared)),))
 
-    def latent_model(self, priors: Priors, shared: Shared) -> VariationalMixture:
-        concentration = self.concentration or 1 / shared["n_components"]
-        return VariationalMixture(weighting=self.weighting(concentration), **shared)
+    def latent_model(self, priors: Priors, common: Common) -> VariationalMixture:
+        concentration = self.concentration or 1 / common["n_components"]
+        return VariationalMixture(weighting=self.weighting(concentration), **common)
 
     def objective_is_likelihood(self, prepared: Prepared) -> bool:
         return False
@@ -77,7 +85,7 @@ class VariationalSpecification(MixtureSpecification):
             scatter = np.full(size, scatter.mean()) if self.covariance_type == "spherical" else scatter
         else:
             given = as_numbers(self.covariance, "covariance_prior")
-            given = given[None] if family.structure.is_diagonal else given
+            given = given[None] if family.is_diagonal else given
             scatter = shapes.own_covariances(given, "covariance_prior")[0]
         freedom = size if self.degrees_of_freedom is None else self.degrees_of_freedom
         if freedom <= size - 1:
@@ -88,9 +96,33 @@ class VariationalSpecification(MixtureSpecification):
         return GaussianPrior(mean, self.mean_precision or 1.0, scatter, freedom)
 
 
+def of_parameters(
+    weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, covariance_type: str
+) -> FittedMixture:
+    """From checked parameters, with the covariances in the family's shape."""
+    layout, own = (
+        lay_out(open_input(means, 1), "gaussian"),
+        MeansAndCovariances(means[None], covariances[None]),
+    )
+    centre = weights @ means
+    family = Gaussian(
+        covariance_type,
+        inherits_structure=True,
+        columns=layout.groups[0][1],
+        centre=centre,
+        spread=np.sqrt(weights @ (diagonal(own.covariances)[0] + (means - centre) ** 2)),
+        resolution=Resolution.of(np.zeros((len(centre), 1)), np.ones(1)),
+    )
+    return FittedMixture(
+        model=MixtureModel(Emissions((family,)), len(weights)),
+        parameters=MixtureParameters(weights[None], (own,)),
+        schema=layout.schema,
+        covariance_type=covariance_type,
+    )
+
+
 def _shapes(prepared: Prepared, covariance_type: str, n_components: int) -> Shapes:
-    dependence = next(iter(prepared.dependences), None)
-    return Shapes(covariance_type, n_components, len(prepared.schema.fields), dependence)
+    return Shapes.over(prepared.schema, prepared.dependences, covariance_type, n_components)
 
 
 def _well_conditioned(covariance: np.ndarray, n_rows: float) -> np.ndarray:

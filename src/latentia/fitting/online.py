@@ -1,56 +1,47 @@
 """Online EM: a batch's statistics are blended into running ones, and one M-step follows."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
 
 from latentia.core.errors import InputError
-from latentia.core.statistics import Statistics, check_mergeable, merge, scale
+from latentia.core.statistics import merge, scale
 from latentia.core.threads import serial_blas
+from latentia.core.trees import with_leaves
 from latentia.inputs.opening import Input
-from latentia.models.fitted import FittedModel
-from latentia.models.latent import LatentParameters, LatentStatistics
+from latentia.models.fitted.base import Fitted, running
 
 # Within the Robbins-Monro range of 0.5 to 1. Less forgets a poor start sooner, and is noisier.
 _STEP_DECAY = 0.7
 
 
-@dataclass(frozen=True)
-class Update:
-    parameters: LatentParameters
-    statistics: LatentStatistics
-    total_weight: float
-    log_likelihood: float  # Of the batch.
-
-
-def update(
-    fitted: FittedModel, statistics: LatentStatistics, total_weight: float, source: Input, forgetting: float
-) -> Update | None:
-    """None for a batch without weight."""
+def update(fitted: Fitted, source: Input, forgetting: float) -> Fitted:
+    """`forgetting` is the least share that the batch gets."""
+    if fitted.statistics is None:
+        raise InputError("partial_fit needs statistics that are sums, from an earlier fit")
     with serial_blas(), np.errstate(all="ignore"):
-        batch, model = fitted.dataset(source), fitted.model
+        batch = fitted.dataset(source)
         if not batch.total_weight:
-            return None
-        found = model.expect(fitted.parameters, batch)[1]
-        weight = total_weight + batch.total_weight
-        step = step_size(batch.total_weight, weight, forgetting)
-        statistics = blended(
-            scale(statistics, weight / total_weight), scale(found, weight / batch.total_weight), step
+            return fitted
+        new = fitted.model.expect(fitted.parameters, batch)[1]
+        if _shapes(running(new)) != _shapes(fitted.statistics):
+            raise InputError(
+                "The statistics kept for partial_fit do not fit the parameters. Call fit instead"
+            )
+        old = with_leaves(new, {name: sums[None] for name, sums in fitted.statistics.items()})
+
+        # The batch gets more than its share of the rows, as the older ones' statistics are stale.
+        weight = fitted.total_weight + batch.total_weight
+        step = max((batch.total_weight / weight) ** _STEP_DECAY, forgetting)
+        statistics = merge(
+            scale(old, (1 - step) * weight / fitted.total_weight),
+            scale(new, step * weight / batch.total_weight),
         )
-        parameters = model.maximize(statistics, fitted.parameters)
-        log_likelihood = batch.blocks.fold(partial(model.log_likelihood, parameters), merge)
-    if not np.isfinite(log_likelihood):
+        updated = fitted.updated(fitted.model.maximize(statistics, fitted.parameters), statistics, batch)
+    if not np.isfinite(updated.diagnostics.log_likelihood or 0):
         raise InputError("This batch has no finite likelihood under the model, which is left as it was")
-    return Update(parameters, statistics, weight, log_likelihood)
+    return updated
 
 
-def step_size(batch_weight: float, total_weight: float, forgetting: float) -> float:
-    """A batch's share in the running statistics: above its share of the rows, as older ones are stale."""
-    return max((batch_weight / total_weight) ** _STEP_DECAY, forgetting)
-
-
-def blended(old: Statistics, new: Statistics, step: float) -> Statistics:
-    """Both must already be scaled to the weight of all the rows so far."""
-    check_mergeable(old, new)
-    return merge(scale(old, 1 - step), scale(new, step))
+def _shapes(named: Mapping[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    return {name: sums.shape for name, sums in named.items()}

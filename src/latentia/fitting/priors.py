@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.core.domains import Shape
 from latentia.core.errors import InputError
 from latentia.families import Dirichlet, GammaPrior, NormalInverseWishart, PriorChoice
+from latentia.families.capabilities import TakesPrior, unsuited
 from latentia.models.emissions import Emissions
 
 _CONJUGATE_TO = {
@@ -49,21 +51,24 @@ class Priors:
         return cls(by_part)
 
     def applied_to(self, emissions: Emissions, n_components: int) -> Emissions:
-        pairs = zip(emissions.labels, emissions.families, strict=True)
-        return Emissions(
-            tuple(
-                f.with_prior(self.by_part[label], n_components) if label in self.by_part else f
-                for label, f in pairs
-            )
-        )
+        families = []
+        for label, family in zip(emissions.labels, emissions.families, strict=True):
+            if label in self.by_part and isinstance(family, TakesPrior):
+                family = family.with_prior(self.by_part[label], n_components)
+            elif self.by_part.get(label, True) is not True:
+                raise unsuited(family, self.by_part[label])
+            families.append(family)
+        return Emissions(tuple(families))
 
-    def pseudo_counts(self, part: str, shape: tuple[int, ...]) -> np.ndarray | float:
-        if part not in self.by_part:
-            return 0.0
-        prior = Dirichlet() if self.by_part[part] is True else self.by_part[part]
-        if not isinstance(prior, Dirichlet):
-            raise InputError(f"The prior for {part} must be a Dirichlet, not {prior!r}")
-        return prior.pseudo_counts(shape)
+    def pseudo_counts(self, shapes: Mapping[str, Shape]) -> dict[str, np.ndarray]:
+        """For those of the latent structure's parameters that have a prior."""
+        counts = {}
+        for part in [part for part in shapes if part in self.by_part]:
+            prior = Dirichlet() if self.by_part[part] is True else self.by_part[part]
+            if not isinstance(prior, Dirichlet):
+                raise InputError(f"The prior for {part} must be a Dirichlet, not {prior!r}")
+            counts[part] = prior.pseudo_counts(shapes[part])
+        return counts
 
 
 def _is_default(prior: object) -> bool:

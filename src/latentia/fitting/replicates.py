@@ -1,6 +1,5 @@
 """Refits to reweighted rows (the Bayesian bootstrap), with components matched to the original's."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,48 +7,54 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from latentia.core.block import Block
-from latentia.engine.loop import Engine
-from latentia.engine.state import Stop
-from latentia.fitting.survey import thinned
-from latentia.models.latent import LatentModel, P, S
-from latentia.sources.base import Dataset
+from latentia.engine.state import Run, Stop
+from latentia.fitting.options import Options
+from latentia.fitting.screening.preparation import without_rows
+from latentia.fitting.screening.survey import thinned
+from latentia.inputs.opening import Input
+from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.mixture import MixtureModel, MixtureParameters, MixtureStatistics
 
 _GAP = 0.3  # A replicate's own noise is worth half a unit of log-likelihood for each parameter.
 _MATCHING_ROWS = 2000
 
 
 def replicates(
-    engine: Engine,
-    model: LatentModel[P, S],
-    parameters: P,
-    data: Dataset,
-    n_replicates: int,
-    rng: np.random.Generator,
-) -> Iterator[P]:
+    fitted: FittedMixture, source: Input, options: Options, count: int, rng: np.random.Generator
+) -> list[MixtureParameters]:
     """Replicates that collapse are drawn again. If most do, there are fewer than asked for."""
-    share = _MATCHING_ROWS / data.n_rows
-    witnesses = [block for block in data.blocks.collect(lambda block: thinned(block, share)) if block.n_rows]
-    original = [model.responsibilities(parameters, block) for block in witnesses]
-    found = 0
-    for _ in range(3 * n_replicates + 10):
-        blocks = data.blocks.map(partial(_reweighted, int(rng.integers(2**32)), model.row_weight))
-        run = engine.within(_GAP).climb(model, replace(data, blocks=blocks), parameters)[0]
-        if run.rank[0] == 0 or (
-            run.stop != Stop.NOT_FINITE and not model.flaws(run.parameters, run.statistics)[0].any()
-        ):
-            overlap = sum(
-                own @ model.responsibilities(run.parameters, block).T
-                for own, block in zip(original, witnesses, strict=True)
-            )
-            order = linear_sum_assignment(overlap, maximize=True)[1]
-            yield (
-                model.reordered(run.parameters, order)
-                if model.normalizes and not model.fixed
-                else run.parameters
-            )
-            found += 1
-            if found == n_replicates:
-                return
+    model, found = fitted.model, []
+    with options.engine() as engine:
+        data = fitted.dataset(source)
+        if len(fitted.outliers):
+            data = replace(data, blocks=without_rows(data.blocks, fitted.outliers))
+        share = _MATCHING_ROWS / data.n_rows
+        blocks = [block for block in data.blocks.collect(lambda block: thinned(block, share)) if block.n_rows]
+        original = [(block, model.responsibilities(fitted.parameters, block)) for block in blocks]
+        for _ in range(3 * count + 10):
+            reweighted = data.blocks.map(partial(_reweighted, int(rng.integers(2**32)), model.row_weight))
+            run = engine.within(_GAP).climb(model, replace(data, blocks=reweighted), fitted.parameters)[0]
+            if _is_usable(model, run):
+                found.append(_matched(model, run.parameters, original))
+            if len(found) == count:
+                break
+    return found
+
+
+def _is_usable(model: MixtureModel, run: Run[MixtureParameters, MixtureStatistics]) -> bool:
+    if run.stop == Stop.NOT_FINITE or not run.collapsed:
+        return run.stop != Stop.NOT_FINITE
+    return not model.flaws(run.parameters, run.statistics.counts, run.statistics.squares).too_few_rows.any()
+
+
+def _matched(
+    model: MixtureModel, parameters: MixtureParameters, original: list[tuple[Block, np.ndarray]]
+) -> MixtureParameters:
+    """With the components in the order of the `original` responsibilities for some rows."""
+    if model.has_user_code or model.fixed:
+        return parameters
+    overlap = sum(shares @ model.responsibilities(parameters, block).T for block, shares in original)
+    return model.parameters_of(parameters, linear_sum_assignment(overlap, maximize=True)[1])
 
 
 def _reweighted(seed: int, row_weight: float, block: Block) -> Block:

@@ -1,65 +1,64 @@
-"""A candidate's best run as a result: its components in their natural order, with notes on its flaws."""
+"""A table model's best run as a fitted model: its components in their natural order, and notes on flaws."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from latentia.fitting import selection
-from latentia.fitting.fitter import Fitter
-from latentia.fitting.preparation import Prepared
-from latentia.fitting.selection import Candidate
-from latentia.models.latent import LatentModel, LatentParameters, LatentStatistics
+from latentia.core.statistics import merge
+from latentia.fitting.fit import Trial
+from latentia.fitting.screening.preparation import Prepared
+from latentia.models.fitted.diagnostics import Diagnostics
+from latentia.models.fitted.table import FittedTableModel
+from latentia.models.latents.base import LatentParameters
+from latentia.models.latents.partitioned import TableModel
 
-_SORTING_TRAITS = 50
+_SORTING_MARGINALS = 50
 _TIE = 1 / 20  # In standard deviations. Closer means leave the order to the next column, not to noise.
 
-
-@dataclass(frozen=True)
-class Result:
-    candidate: Candidate
-    prepared: Prepared
-    parameters: LatentParameters
-    statistics: LatentStatistics
-    log_likelihood: float  # Of all the rows, even those that were set aside.
-    notes: list[str]
-    n_passes: int
-    rng: np.random.Generator
+FittedTable = TypeVar("FittedTable", bound=FittedTableModel[Any, Any])
 
 
-def result_of(candidate: Candidate, prepared: Prepared, fitter: Fitter, may_sort: bool) -> Result:
-    model, run, survey = candidate.fit.model, candidate.fit.run, prepared.survey
+def finished(
+    kind: type[FittedTable],
+    prepared: Prepared,
+    trial: Trial[TableModel],
+    diagnostics: Diagnostics,
+    may_sort: bool,
+) -> FittedTable:
+    model, run, survey = trial.model, trial.run, prepared.survey
     parameters, statistics = run.parameters, run.statistics
-    if may_sort and model.normalizes and not model.given:
+    if may_sort and model.is_exchangeable:
         order = _natural_order(model, parameters)
-        parameters, statistics = model.reordered(parameters, order), model.reordered(statistics, order)
-    notes = [*prepared.notes, *candidate.fit.notes]
+        parameters, statistics = model.parameters_of(parameters, order), model.reordered(statistics, order)
+    notes = [*prepared.notes, *diagnostics.notes]
     notes += model.remarks(parameters, statistics, survey.n_distinct, is_labelled=survey.largest_label >= 0)
-    if run.collapsed and not np.any(model.flaws(parameters, statistics)[:2]):
+    if run.collapsed and not model.flaws(parameters, statistics.counts, statistics.squares).collapsed.any():
         notes.append(
             f"A {model.noun} has collapsed: the likelihood rests on rounding error. "
             f"Ask for fewer {model.noun}s, or give the family a floor under its spread."
         )
-    log_likelihood = candidate.log_likelihood
-    if len(prepared.outliers):
-        log_likelihood = selection.total(model.log_likelihood, candidate.fit, prepared.all_rows)
-    n_passes = fitter.engine.progress.n_passes(fitter.data.n_rows)
-    return Result(
-        candidate,
-        prepared,
-        parameters,
-        statistics,
-        log_likelihood,
-        notes,
-        n_passes,
-        copy.deepcopy(fitter.rng),
-    )
+    log_likelihood = trial.log_likelihood
+    if len(prepared.outliers):  # It is that of all the rows.
+        log_likelihood = prepared.all_rows.blocks.fold(partial(model.log_likelihood, parameters), merge)
+    return kind(
+        model=model,
+        parameters=parameters,
+        diagnostics=replace(diagnostics, notes=tuple(notes), log_likelihood=log_likelihood),
+        total_weight=survey.data.total_weight,
+        schema=prepared.schema,
+        covariance_type=str(trial.scores["covariance_type"]),
+        dependences=prepared.dependences,
+        outliers=prepared.outliers,
+        lower_bounds=run.trace[:-1] / survey.data.total_weight,
+    ).with_statistics(statistics)
 
 
-def _natural_order(model: LatentModel, parameters: LatentParameters) -> np.ndarray:
+def _natural_order(model: TableModel, parameters: LatentParameters) -> np.ndarray:
     """By the columns' means, first to last."""
-    keys = [
-        np.rint((t.means - t.means.min()) / (_TIE * np.hypot(t.deviations.mean(), t.means.std()) + 1e-300))
-        for t in model.traits(parameters)[:_SORTING_TRAITS]
-    ]
+    keys = []
+    for marginal in model.marginals(parameters)[:_SORTING_MARGINALS]:
+        tie = _TIE * np.hypot(marginal.deviations.mean(), marginal.means.std()) + 1e-300
+        keys.append(np.rint((marginal.means - marginal.means.min()) / tie))
     return np.lexsort(keys[::-1])

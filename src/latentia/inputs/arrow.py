@@ -56,8 +56,8 @@ def plain(column: Column) -> Column:
     if isinstance(kind, pa.BaseExtensionType):
         return plain(pa.chunked_array([part.storage for part in parts(column)], kind.storage_type))
     if pa.types.is_dictionary(kind):
-        decoded = [plain(part.dictionary).take(part.indices) for part in parts(column)]
-        return joined(decoded, plain(pa.nulls(0, kind.value_type)).type)
+        in_users_terms = [plain(part.dictionary).take(part.indices) for part in parts(column)]
+        return joined(in_users_terms, plain(pa.nulls(0, kind.value_type)).type)
     if pa.types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(column))
     if pa.types.is_string_view(kind):

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from latentia.core.block import Block, join
 from latentia.core.errors import InputError
+from latentia.core.sources import MemorySource, Source
 from latentia.core.statistics import merge
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input, open_input
-from latentia.sources.base import MemorySource, Source
 
 _LEAST_ENTRIES = 2**14
 _ENTRIES_PER_WORD = 12  # Each block's statistics are a topics x words array, which must be worth merging.
@@ -42,6 +42,9 @@ class Corpus:
     @classmethod
     def of_counts(cls, counts: sparse.csc_array, weights: np.ndarray | None, n_jobs: int | None) -> "Corpus":
         return cls.of(open_input(counts, n_jobs).with_rows(weights, None))
+
+    def digest(self) -> bytes:
+        return b"".join(self.blocks.collect(Block.digest))
 
     @cached_property
     def whole(self) -> Block:

@@ -10,8 +10,8 @@ import numpy as np
 from latentia.core.errors import InputError
 from latentia.core.types import Rows
 from latentia.inputs.chunk import Chunk
+from latentia.inputs.dask_source import DaskSource
 from latentia.inputs.opening import Input
-from latentia.sources.dask import DaskSource
 
 
 def open_dask(X: Any) -> Input:

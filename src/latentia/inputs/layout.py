@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from latentia.core.arguments import options_of
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.levels import Level
 from latentia.core.statistics import merge
-from latentia.families import REGISTRY, Bernoulli, Family, FamilyChoice, Gaussian
-from latentia.families.base import Columns
+from latentia.families import REGISTRY, AnyFamily, Bernoulli, Family, FamilyChoice
+from latentia.families.capabilities import Structured
+from latentia.families.columns import Columns, InputColumn, Role
+from latentia.families.custom import CustomFamily
 from latentia.inputs.cells import UnusableColumn
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import MAX_LEVELS, Profile, infer
@@ -24,18 +27,19 @@ _YES = {"yes", "y", "true", "t", "1", "是"}
 @dataclass(frozen=True)
 class Layout:
     schema: Schema
-    groups: list[tuple[Family, Columns]]  # Families not yet bound to data.
+    groups: list[tuple[AnyFamily, Columns]]  # Families not yet bound to data.
 
 
 def lay_out(source: Input, family: FamilyChoice) -> Layout:
     head = source.head
     chosen = _requested(head, family)
-    companions = {
-        f.companion: head.place(f.companion, f"for the {f.name} family")
-        for f in chosen.values()
-        if f and f.companion is not None
+    inputs = {
+        (role, name): head.place(name, f"for the {own.name} family")
+        for own in chosen.values()
+        if own
+        for role, name in _inputs_of(own)
     }
-    for place in [*companions.values(), *(head.place(name, "to use") for name in source.reserved)]:
+    for place in [*inputs.values(), *(head.place(name, "to use") for name in source.reserved)]:
         chosen.pop(place, None)
     named = {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
     index = sorted({head.place(name, "") for name in head.index}.intersection(chosen) - named)
@@ -66,21 +70,22 @@ def lay_out(source: Input, family: FamilyChoice) -> Layout:
     if not chosen:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")
-    if sparse.issparse(head.data) and all(isinstance(own, Gaussian) for own in chosen.values()):
+    if sparse.issparse(head.data) and all(isinstance(own, Structured) for own in chosen.values()):
         raise InputError("Sparse input is for counts and yes/no columns. For measurements, pass X.toarray()")
     used = {place: own for place, own in chosen.items() if own is not None}
     columns = [
         Field(
             head.title(place),
             place,
+            Role.MODELLED,
             own.name,
             reasons[place],
             _levels(head, place, own, profiles.get(place), place in automatic),
         )
         for place, own in used.items()
     ]
-    columns += [Field(head.title(place), place, None, "exposure or trials") for place in companions.values()]
-    backend = head.data.implementation.value if head.is_frame else None
+    columns += [Field(head.title(place), place, role) for (role, _), place in inputs.items()]
+    library = head.data.implementation.value if head.is_frame else None
     constants = {
         head.title(p): profiles[p].levels[0]
         for p in automatic
@@ -94,13 +99,13 @@ def lay_out(source: Input, family: FamilyChoice) -> Layout:
                 stacklevel=2,
             )
     schema = Schema(
-        tuple(map(head.title, range(len(head.names)))), backend, tuple(columns), left_out, constants
+        tuple(map(head.title, range(len(head.names)))), library, tuple(columns), left_out, constants
     )
-    places = {name: len(used) + slot for slot, name in enumerate(companions)}
-    return Layout(schema, _grouped(list(used.values()), columns, places))
+    input_slots = {key: len(used) + slot for slot, key in enumerate(inputs)}
+    return Layout(schema, _grouped(list(used.values()), schema, input_slots))
 
 
-def as_family(family: object) -> Family | None:
+def as_family(family: object) -> AnyFamily | None:
     """None stands for "auto"."""
     if isinstance(family, Family):
         return family
@@ -116,10 +121,10 @@ def as_family(family: object) -> Family | None:
 _DEFAULTS = {name: family() for name, family in REGISTRY.items()}
 
 
-def _requested(head: Chunk, family: FamilyChoice) -> dict[int, Family | None]:
+def _requested(head: Chunk, family: FamilyChoice) -> dict[int, AnyFamily | None]:
     if not isinstance(family, Mapping):
         return dict.fromkeys(range(len(head.names)), as_family(family))
-    chosen: dict[int, Family | None] = dict.fromkeys(range(len(head.names)))
+    chosen: dict[int, AnyFamily | None] = dict.fromkeys(range(len(head.names)))
     for name, own in family.items():
         place = head.place(name, "to give a family")
         if own is None:
@@ -134,7 +139,7 @@ def _is_fixed_number(profile: Profile) -> bool:
     return profile.kind == "numbers" and profile.low == profile.high != 1
 
 
-def _sparse_family(matrix: sparse.sparray) -> Family:
+def _sparse_family(matrix: sparse.sparray) -> AnyFamily:
     """One family for all columns, which keeps the rows sparse."""
     cells = matrix.data[~np.isnan(matrix.data)]
     if cells.dtype != bool and ((cells < 0).any() or (cells != np.rint(cells)).any()):
@@ -142,7 +147,7 @@ def _sparse_family(matrix: sparse.sparray) -> Family:
     return _DEFAULTS["bernoulli" if (cells <= 1).all() else "poisson"]
 
 
-def _profiles(source: Input, chosen: dict[int, Family | None]) -> dict[int, Profile]:
+def _profiles(source: Input, chosen: dict[int, AnyFamily | None]) -> dict[int, Profile]:
     wanted = {
         place: own is not None and own.coded
         for place, own in chosen.items()
@@ -156,7 +161,7 @@ def _profiles(source: Input, chosen: dict[int, Family | None]) -> dict[int, Prof
 
 
 def _levels(
-    head: Chunk, place: int, family: Family, profile: Profile | None, inferred: bool
+    head: Chunk, place: int, family: AnyFamily, profile: Profile | None, inferred: bool
 ) -> tuple[Level, ...] | None:
     if profile is None or not (family.coded or isinstance(family, Bernoulli)):
         return None
@@ -184,29 +189,25 @@ def _levels(
     return levels[::-1] if str(levels[0]).lower() in _YES and isinstance(levels[0], str) else levels
 
 
+def _inputs_of(family: AnyFamily) -> list[tuple[Role, Hashable]]:
+    return [(role, name) for role, names in family.inputs.items() for name in names]
+
+
 def _grouped(
-    families: list[Family], columns: list[Field], companions: dict[Hashable, int]
-) -> list[tuple[Family, Columns]]:
+    families: list[AnyFamily], schema: Schema, input_slots: dict[tuple[Role, Hashable], int]
+) -> list[tuple[AnyFamily, Columns]]:
     """Columns with equal built-in families share one. A user's is shared where it is one object."""
-    keys = {id(family): family for family in families}
-    settings = {
-        key: (type(family), *(getattr(family, option.name) for option in fields(family) if option.repr))
-        if family.is_builtin
-        else key
-        for key, family in keys.items()
+    distinct = {id(family): family for family in families}
+    keys = {
+        key: key if isinstance(family, CustomFamily) else (type(family), *options_of(family).values())
+        for key, family in distinct.items()
     }
     members: dict[Hashable, list[int]] = {}
     for slot, family in enumerate(families):
-        members.setdefault(settings[id(family)], []).append(slot)
-    return [
-        (
-            families[slots[0]],
-            Columns(
-                np.array(slots),
-                tuple(columns[s].name for s in slots),
-                tuple(columns[s].levels for s in slots),
-                companions.get(families[slots[0]].companion),
-            ),
-        )
-        for slots in members.values()
-    ]
+        members.setdefault(keys[id(family)], []).append(slot)
+    groups = []
+    for slots in members.values():
+        family = families[slots[0]]
+        inputs = [InputColumn(role, input_slots[role, name]) for role, name in _inputs_of(family)]
+        groups.append((family, schema.columns(slots, inputs)))
+    return groups

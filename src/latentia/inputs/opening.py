@@ -12,9 +12,9 @@ import numpy as np
 
 from latentia.core.block import bounds_between
 from latentia.core.errors import InputError
+from latentia.core.sources import MemorySource, Source, StreamSource
 from latentia.core.types import OwnRows, PerRow
 from latentia.inputs.chunk import Chunk
-from latentia.sources.base import MemorySource, Source, StreamSource
 
 if TYPE_CHECKING:
     import pyarrow as pa

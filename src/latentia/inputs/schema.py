@@ -1,7 +1,7 @@
 """The schema: how an input's columns become a block's, and back. It is saved with the model."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -11,40 +11,96 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from latentia.core.archive import Document
 from latentia.core.block import Block, bounds_between, cut_points
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.levels import Level, folded
-from latentia.core.storage import stored
+from latentia.core.section import Section
 from latentia.core.types import OwnRows
-from latentia.families.base import Columns, Family
-from latentia.inputs.chunk import Chunk, Words
+from latentia.families.base import AnyFamily
+from latentia.families.capabilities import Bounded
+from latentia.families.columns import Columns, InputColumn, Role
+from latentia.inputs.cells import Words
+from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import plain
 
 LARGEST_VALUE = 1e140  # Squares must stay finite.
 _COMPACT_CELLS = 2**18  # Smaller tables are always held as float64, which needs no other compiled kernel.
 
 
-@stored
 @dataclass(frozen=True)
 class Field:
     name: str
     place: int  # Among the input's columns.
-    family: str | None  # None for a column of exposures or trials.
-    reason: str
+    role: Role
+    family: str | None = None  # Of a modelled column.
+    reason: str = ""  # For that family.
     levels: tuple[Level, ...] | None = None
 
+    def saved(self) -> Document:
+        return {
+            "name": self.name,
+            "position": self.place,
+            "role": self.role.value,
+            "family": self.family,
+            "reason": self.reason,
+            "levels": self.levels,
+        }
 
-@stored
+    @classmethod
+    def restored(cls, saved: Section, n_columns: int) -> "Field":
+        levels = saved.optional("levels", list)
+        if levels is not None and not (levels and all(isinstance(level, Level) for level in levels)):
+            raise saved.refusal("levels", "be strings or numbers")
+        return cls(
+            saved.get("name", str),
+            saved.whole("position", below=n_columns),
+            Role(saved.choice("role", list(Role))),
+            saved.optional("family", str),
+            saved.get("reason", str),
+            None if levels is None else tuple(levels),
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
     names: tuple[str, ...]  # Of all the input's columns.
-    backend: str | None  # The frame library, or None for an array.
+    library: str | None  # That of a frame, or None for an array.
     fields: tuple[Field, ...]  # One for each of a block's columns.
     left_out: dict[str, str]  # Why, by column.
     constants: dict[str, Level]  # The one value of those left out for being constant.
 
+    def saved(self) -> Document:
+        return {
+            "names": self.names,
+            "library": self.library,
+            "used": [field.saved() for field in self.fields],
+            "left_out": [
+                {"name": name, "reason": reason, "constant": self.constants.get(name)}
+                for name, reason in self.left_out.items()
+            ],
+        }
+
+    @classmethod
+    def restored(cls, saved: Section) -> "Schema":
+        names, left_out, constants = saved.texts("names"), {}, {}
+        for column in saved.sections("left_out"):
+            left_out[name := column.get("name", str)] = column.get("reason", str)
+            if isinstance(constant := column["constant"], Level):
+                constants[name] = constant
+        fields = tuple(Field.restored(field, len(names)) for field in saved.sections("used"))
+        if len({(field.place, field.role) for field in fields}) < len(fields):
+            raise saved.refusal("used", "not list a column twice")
+        return cls(tuple(names), saved.optional("library", str), fields, left_out, constants)
+
+    def columns(self, slots: Sequence[int] | np.ndarray, inputs: Iterable[InputColumn] = ()) -> Columns:
+        """For a family that models these of a block's columns."""
+        fields = [self.fields[slot] for slot in slots]
+        names, levels = tuple(field.name for field in fields), tuple(field.levels for field in fields)
+        return Columns(np.array(slots), names, levels, tuple(inputs))
+
     def cut(
-        self, chunk: Chunk, groups: Sequence[tuple[Family, Columns]], n_components: int
+        self, chunk: Chunk, groups: Sequence[tuple[AnyFamily, Columns]], n_components: int
     ) -> list[Callable[[], Block]]:
         """A maker for each block of a chunk, so that threads share the copying and none need be kept."""
         places = self.places_in(chunk)
@@ -70,7 +126,7 @@ class Schema:
 
     def places_in(self, chunk: Chunk, estimator: str = "the model") -> list[int]:
         """Frames are matched by name, arrays by position."""
-        if chunk.is_frame and self.backend:
+        if chunk.is_frame and self.library:
             return [chunk.place(field.name, "which the model was fitted on") for field in self.fields]
         if chunk.data.shape[1] != len(self.names):
             raise InputError(
@@ -82,13 +138,13 @@ class Schema:
     def decode(self, values: np.ndarray) -> OwnRows:
         """A table like the fitted one, from a block's values (columns, rows)."""
         by_place = sorted(zip(self.fields, values, strict=True), key=lambda pair: pair[0].place)
-        columns = {field.name: decoded(field, column) for field, column in by_place}
-        if self.backend:
+        columns = {field.name: in_users_terms(field, column) for field, column in by_place}
+        if self.library:
             plain_columns = {
                 name: column.tolist() if column.dtype == object else column
                 for name, column in columns.items()
             }
-            return nw.from_dict(plain_columns, backend=self.backend).to_native()  # type: ignore[arg-type]
+            return nw.from_dict(plain_columns, backend=self.library).to_native()  # type: ignore[arg-type]
         table = np.full((values.shape[1], len(self.names)), np.nan)
         table[:, [field.place for field, _ in by_place]] = np.array(list(columns.values()), dtype=float).T
         return table
@@ -139,7 +195,7 @@ class Schema:
             )
         return table[codes]
 
-    def _validate(self, block: Block, groups: Sequence[tuple[Family, Columns]]) -> None:
+    def _validate(self, block: Block, groups: Sequence[tuple[AnyFamily, Columns]]) -> None:
         every = np.arange(len(self.fields))
         if not (block.squares() < np.float64(LARGEST_VALUE) ** 2).all():
             self._refuse(
@@ -149,21 +205,17 @@ class Schema:
                 f"is infinite or beyond {LARGEST_VALUE:g}. Correct it, or leave the cell blank",
             )
         for family, columns in groups:
-            if type(family).outside_support is Family.outside_support:
-                continue
-            companion = None
-            if columns.companion is not None:
-                companion = block.columns([columns.companion])[0]
-                self._refuse(
-                    block,
-                    np.array([columns.companion]),
-                    lambda values: ~(values >= 0),
-                    "cannot be an exposure or a number of trials, which must be given and not negative",
+            inputs = {column.role: block.columns([column.slot])[0] for column in columns.inputs}
+            if columns.exposure:
+                complaint = (
+                    "cannot be an exposure or a number of trials, which must be given and not negative"
                 )
-            complaint = f"is outside the {family.name} family, which takes {family.support}"
-            self._refuse(
-                block, columns.index, partial(family.outside_support, companion=companion), complaint
-            )
+                self._refuse(
+                    block, np.array([columns.exposure.slot]), lambda values: ~(values >= 0), complaint
+                )
+            if isinstance(family, Bounded):
+                complaint = f"is outside the {family.name} family, which takes {family.support}"
+                self._refuse(block, columns.index, partial(family.outside_support, inputs=inputs), complaint)
 
     def _refuse(
         self,
@@ -201,7 +253,7 @@ class Schema:
 _WHOLE_FAMILIES = ("bernoulli", "binomial", "multinomial", "poisson", "negative_binomial")
 
 
-def decoded(field: Field, values: np.ndarray) -> np.ndarray:
+def in_users_terms(field: Field, values: np.ndarray) -> np.ndarray:
     """One column's values in the user's terms."""
     if field.levels is not None:
         return np.array(field.levels, dtype=object)[np.rint(values).astype(int)]

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from latentia.backends.numba.matrices import whiteners
+from latentia.core.archive import Document
 from latentia.core.block import Block
-from latentia.core.storage import stored
+from latentia.core.domains import Domain, shaped
+from latentia.core.section import Section
 from latentia.families.resolution import Resolution
-from latentia.kernels.matrices import whiteners
 
 MAX_CORRELATED_COLUMNS = 2_000  # Beyond this, no columns x columns matrix is made.
 
 
-@stored
 @dataclass(frozen=True)
 class Dependence:
     """All of a family's columns, as `intercepts + loadings @ (the free columns)`."""
@@ -24,6 +25,28 @@ class Dependence:
     loadings: np.ndarray
     intercepts: np.ndarray
     tolerances: np.ndarray  # (D,) how far from its relation rounding can put a cell
+
+    def saved(self) -> Document:
+        return {
+            "columns": self.index.tolist(),
+            "free": self.free,
+            "loadings": self.loadings,
+            "intercepts": self.intercepts,
+            "tolerances": self.tolerances,
+        }
+
+    @classmethod
+    def restored(cls, saved: Section, n_columns: int) -> "Dependence":
+        index = saved.indices("columns", n_columns)
+        free = saved.flags("free", index.shape)
+        width = int(free.sum()) if saved.numbers("loadings").size else 0
+        return cls(
+            index,
+            free,
+            saved.array("loadings", Domain((len(index), width))),
+            shaped(saved.numbers("intercepts"), index.shape, saved.place + "intercepts"),  # NaN if empty.
+            saved.array("tolerances", Domain(index.shape)),
+        )
 
     @property
     def has_relations(self) -> bool:
@@ -45,10 +68,10 @@ class Dependence:
         values, free = block.all_columns().copy(), self.index[self.free]
         for column in np.flatnonzero(~self.free):
             slopes = self.loadings[column]
-            gaps = np.isnan(values[free]) & (slopes != 0)[:, None]
-            rows = np.flatnonzero(gaps.sum(axis=0) == 1)
+            unseen = np.isnan(values[free]) & (slopes != 0)[:, None]
+            rows = np.flatnonzero(unseen.sum(axis=0) == 1)
             rest = self.intercepts[column] + slopes @ np.nan_to_num(values[np.ix_(free, rows)])
-            source = gaps[:, rows].argmax(axis=0)
+            source = unseen[:, rows].argmax(axis=0)
             values[free[source], rows] = (values[self.index[column], rows] - rest) / slopes[source]
         return replace(block, values=values)
 

@@ -1,146 +1,127 @@
 """The families of a table's columns, taken together as independent given the component."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from latentia.backends.base import Collector, Densities, General, Linear
+from latentia.backends.dataset import Dataset
+from latentia.backends.features import CONSTANT, Program
+from latentia.core.archive import Document
+from latentia.core.arguments import decoded, encoded
 from latentia.core.block import Block
 from latentia.core.domains import Domain
 from latentia.core.errors import InputError
+from latentia.core.section import Section
 from latentia.core.statistics import merge
-from latentia.core.storage import stored
-from latentia.core.trees import ArrayTree, Tree
-from latentia.families.base import Collector, Family, General, Linear, Trait
-from latentia.kernels import linear
-from latentia.kernels.features import CONSTANT, Program
-from latentia.sources.base import Dataset
+from latentia.core.trees import ArrayTree, Tree, map_leaves, take
+from latentia.families.base import AnyFamily, Family, Marginal
+from latentia.families.capabilities import Continuous, Discrete, RowsNeeded, Structured, TakesPrior
+from latentia.families.columns import InputColumn
+from latentia.families.custom import CustomFamily
+from latentia.inputs.schema import Schema
 
-Parameters = tuple[Any, ...]  # One entry for each family.
-Statistics = tuple[ArrayTree, ...]  # Likewise.
+#: An entry for each family, in a form that only it knows.
+ByFamily: TypeAlias = tuple[Any, ...]
+Capable = TypeVar("Capable", bound=AnyFamily)
 
-
-@dataclass(frozen=True)
-class Plan:
-    """One pass's log densities: all linear families as one program, and the others beside it."""
-
-    program: Program
-    coefficients: np.ndarray  # (R, K, F)
-    densities: list[Linear | General]
-
-    def general(self, block: Block) -> tuple[np.ndarray | None, Callable[[np.ndarray], Statistics]]:
-        """The other families' log density (R, K, rows), and a function from weights to statistics."""
-        results = [density(block) for density in self.densities if not isinstance(density, Linear)]
-        total = None
-        for log_density, _ in results:
-            total = (
-                np.ascontiguousarray(log_density) if total is None else np.add(total, log_density, out=total)
-            )
-        collectors = [collect for _, collect in results]
-        return total, lambda weights: tuple(collect(weights) for collect in collectors)
-
-    def log_densities(self, block: Block) -> tuple[np.ndarray, Callable[[np.ndarray], Statistics]]:
-        """As `general`, with the linear families included."""
-        shared, collect = self.general(block)
-        flat = self.coefficients.reshape(-1, self.coefficients.shape[-1])
-        total = linear.log_densities(block.values, self.program, flat).reshape(
-            *self.coefficients.shape[:2], -1
-        )
-        return total if shared is None else np.add(total, shared, out=total), collect
-
-    def statistics(self, sums: np.ndarray, general: Statistics) -> Statistics:
-        """Each family's statistics, from the program's sums and the general families' own."""
-        listed, others, end = sums.take(self.program.slots, axis=-1), iter(general), 1
-        found = []
-        for density in self.densities:
-            if isinstance(density, Linear):
-                start, end = end, end + len(density.features)
-                found.append(density.statistics(listed[..., start:end]))
-            else:
-                found.append(next(others))
-        return tuple(found)
+_MOST_PROGRAMS = 64  # One for each pattern of columns with missing cells.
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Emissions:
-    families: tuple[Family, ...]
+    families: tuple[AnyFamily, ...]
 
-    def plan(self, parameters: Parameters, missing: np.ndarray, offsets: np.ndarray) -> Plan:
+    def having(self, capability: type[Capable]) -> list[Capable]:
+        return [family for family in self.families if isinstance(family, capability)]
+
+    def paired(self, capability: type[Capable], parameters: ByFamily) -> list[tuple[Capable, Any]]:
+        """The families that have a capability, each with its own parameters."""
+        return [(family, own) for family, own in self._with(parameters) if isinstance(family, capability)]
+
+    # EM
+
+    def densities(self, parameters: ByFamily, missing: np.ndarray, offsets: np.ndarray) -> Densities:
         """Prepare a pass. `offsets` (R, K) are added to the log densities."""
-        any_missing = missing.any()
-        densities = [
-            family.density(own, bool(any_missing and missing[family.columns.index].any()))
-            for family, own in self._with(parameters)
-        ]
-        densities = [
-            density if family.is_builtin else _guarded(density, own, offsets.shape[1])
-            for density, (family, own) in zip(densities, self._with(parameters), strict=True)
-        ]
-        linears = [density for density in densities if isinstance(density, Linear)]
-        key = (missing.tobytes(), *(isinstance(density, Linear) for density in densities))
-        if key not in self._programs:
-            if len(self._programs) > 64:
+        any_missing, by_family = missing.any(), []
+        for family, own in self._with(parameters):
+            density = family.density(own, bool(any_missing and missing[family.columns.index].any()))
+            if self.has_user_code and not isinstance(density, Linear):
+                density = _guarded(density, own, offsets.shape[1])
+            by_family.append(density)
+        linears = [density for density in by_family if isinstance(density, Linear)]
+        key = (missing.tobytes(), *(isinstance(density, Linear) for density in by_family))
+        if (program := self._programs.get(key)) is None:
+            if len(self._programs) > _MOST_PROGRAMS:
                 self._programs.clear()
-            self._programs[key] = Program.compile(
-                [CONSTANT, *(f for d in linears for f in d.features)], missing
-            )
-        program = self._programs[key]
-        coefficients = np.concatenate(
-            [offsets[..., None], *(density.coefficients for density in linears)], axis=-1
-        )
-        return Plan(program, program.pack(coefficients), densities)
+            features = [CONSTANT, *(feature for density in linears for feature in density.features)]
+            program = self._programs[key] = Program.compile(features, missing)
+        coefficients = [offsets[..., None], *(density.coefficients for density in linears)]
+        return Densities(program, program.pack(np.concatenate(coefficients, axis=-1)), by_family)
 
-    def maximize(self, statistics: Statistics, previous: Parameters) -> Parameters:
-        return tuple(
-            f.maximize(own, old) for (f, own), old in zip(self._with(statistics), previous, strict=True)
-        )
+    def maximize(self, statistics: ByFamily, previous: ByFamily) -> ByFamily:
+        pairs = zip(self._with(statistics), previous, strict=True)
+        return tuple(family.maximize(own, old) for (family, own), old in pairs)
 
-    def start(self, block: Block, weights: np.ndarray) -> Parameters:
+    def start(self, block: Block, weights: np.ndarray) -> ByFamily:
         return tuple(family.start(block, weights) for family in self.families)
 
-    def domains(self, parameters: Parameters, n_components: int) -> dict[str, Domain]:
-        """What one run's arrays may hold, by their names in `named`."""
-        public = iter(self.named(parameters))
-        found: dict[str, Domain] = {}
-        for family, own in self._with(parameters):
-            domains = family.domains(own, n_components)
-            names = {name: next(public) for name in _fields(own)}
-            found |= {names[name]: domain for name, domain in domains.items()}
-        return found
+    def non_negative(self, statistics: ByFamily) -> ByFamily:
+        return tuple(family.non_negative(own) for family, own in self._with(statistics))
 
-    def log_prior(self, parameters: Parameters) -> np.ndarray | float:
-        return sum(family.log_prior(own) for family, own in self._with(parameters))
+    def log_prior(self, parameters: ByFamily) -> np.ndarray | float:
+        terms = [family.log_prior(own) for family, own in self.paired(TakesPrior, parameters)]
+        return sum(terms, 0.0)
 
     def log_base(self, block: Block) -> np.ndarray | float:
         return sum(family.log_base(block) for family in self.families)
 
     def total_log_base(self, data: Dataset) -> float:
+        """Remembered with the data, which must be on the host the first time."""
         if "log_base" not in data.memory:
-            constant = all(type(family).log_base is Family.log_base for family in self.families)
-            total = (
-                0.0
-                if constant
-                else data.blocks.fold(lambda b: np.sum(b.row_weights * self.log_base(b)), merge)
-            )
+            total = 0.0
+            if any(type(family).log_base is not Family.log_base for family in self.families):
+                total = data.blocks.fold(
+                    lambda block: np.sum(block.row_weights * self.log_base(block)), merge
+                )
             data.memory["log_base"] = float(total)
         return data.memory["log_base"]
 
-    def standardize(self, parameters: Parameters) -> Parameters:
-        return tuple(family.standardize(own) for family, own in self._with(parameters))
+    def standardize(self, parameters: ByFamily) -> ByFamily:
+        return tuple(
+            family.standardize(own) if isinstance(family, Continuous) else own
+            for family, own in self._with(parameters)
+        )
 
-    def lifted(self, previous: Parameters, parameters: Parameters, rows: np.ndarray) -> Parameters:
-        pairs = zip(self._with(previous), parameters, strict=True)
-        return tuple(family.lifted(old, own, rows[..., None]) for (family, old), own in pairs)
+    def lifted(self, previous: ByFamily, parameters: ByFamily, rows: np.ndarray) -> ByFamily:
+        return tuple(
+            family.lifted(old, own, rows[..., None]) if isinstance(family, Discrete) else own
+            for (family, own), old in zip(self._with(parameters), previous, strict=True)
+        )
 
-    def traits(self, parameters: Parameters, n_components: int) -> list[Trait]:
-        return [trait for family, own in self._with(parameters) for trait in family.traits(own, n_components)]
+    def of_components(self, tree: ByFamily, components: np.ndarray, n_components: int) -> ByFamily:
+        """Parameters or statistics of these components, out of `n_components`."""
+
+        def taken(leaf: np.ndarray) -> np.ndarray:
+            # Only a user's family can have an array that is not (R, K, ...).
+            is_shared = self.has_user_code and leaf.shape[1:2] != (n_components,)
+            return leaf if is_shared else leaf.take(components, axis=1)
+
+        return map_leaves(taken, tree)
+
+    # One run's answers
+
+    def marginals(self, parameters: ByFamily, n_components: int) -> list[Marginal]:
+        return [
+            line for family, own in self._with(parameters) for line in family.marginals(own, n_components)
+        ]
 
     def fill(
-        self, parameters: Parameters, block: Block, values_of: Callable[[Family, Any], np.ndarray]
+        self, parameters: ByFamily, block: Block, values_of: Callable[[AnyFamily, ArrayTree], np.ndarray]
     ) -> np.ndarray:
         """The block's values (columns, rows), with each family's `values_of` in its missing cells."""
         filled = block.all_columns().copy()
@@ -150,7 +131,35 @@ class Emissions:
                 filled[family.columns.index] = np.where(np.isnan(cells), values_of(family, own), cells)
         return filled
 
-    def count_parameters(self, parameters: Parameters, n_components: int) -> int:
+    # Parameters by name
+
+    def named(self, parameters: ByFamily) -> dict[str, np.ndarray]:
+        """Every array. A name that two families share has the family's label before it."""
+        uses = Counter(name for own in parameters for name in _arrays(own))
+        return {
+            name if uses[name] == 1 else f"{label}.{name}": values
+            for label, own in zip(self.labels, parameters, strict=True)
+            for name, values in _arrays(own).items()
+        }
+
+    def renamed(self, parameters: ByFamily, new: Mapping[str, np.ndarray]) -> ByFamily:
+        """The parameters, with those that `new` has by their names in `named` replaced."""
+        values = iter({**self.named(parameters), **new}.values())
+        return tuple(
+            family.parameter_type(**{name: next(values) for name in _arrays(own)})
+            for family, own in self._with(parameters)
+        )
+
+    def domains(self, parameters: ByFamily, n_components: int) -> dict[str, Domain]:
+        """What one run's arrays may hold, by their names in `named`."""
+        public = iter(self.named(parameters))
+        found: dict[str, Domain] = {}
+        for family, own in self._with(parameters):
+            names = {name: next(public) for name in _arrays(own)}
+            found |= {names[name]: domain for name, domain in family.domains(own, n_components).items()}
+        return found
+
+    def count_parameters(self, parameters: ByFamily, n_components: int) -> int:
         return sum(
             count
             for family, own in self._with(parameters)
@@ -158,54 +167,98 @@ class Emissions:
             if name not in family.fixed
         )
 
-    def named(self, parameters: Parameters) -> dict[str, np.ndarray]:
-        """Every array by name. A name that two families share has the family's label before it."""
-        uses = Counter(name for own in parameters for name in _fields(own))
-        return {
-            name if uses[name] == 1 else f"{label}.{name}": values
-            for label, own in zip(self.labels, parameters, strict=True)
-            for name, values in _fields(own).items()
-        }
-
-    def renamed(self, parameters: Parameters, new: Mapping[str, np.ndarray]) -> Parameters:
-        """The parameters, with those that `new` has by their names in `named` replaced."""
-        values = iter({**self.named(parameters), **new}.values())
-        rebuilt = [{name: next(values) for name in _fields(own)} for own in parameters]
-        return tuple(type(own)(**fields) for own, fields in zip(parameters, rebuilt, strict=True))
-
     def holding(self, names: frozenset[str]) -> "Emissions":
-        def own(label: str) -> frozenset[str]:
-            return frozenset(name.removeprefix(f"{label}.") for name in names)
+        """With these parameters fixed."""
+        if not names:
+            return self
+        own = (frozenset(name.removeprefix(f"{label}.") for name in names) for label in self.labels)
+        return Emissions(tuple(replace(f, fixed=fixed) for f, fixed in zip(self.families, own, strict=True)))
 
-        return Emissions(
-            tuple(replace(f, fixed=own(label)) for f, label in zip(self.families, self.labels, strict=True))
-        )
+    # The model file
+
+    def saved(self, parameters: ByFamily) -> list[Document]:
+        return [
+            {
+                "family": encoded(family),
+                "columns": family.columns.index.tolist(),
+                "inputs": [{"column": used.slot, "typical": used.typical} for used in family.columns.inputs],
+                "calibration": family.calibration(),
+                "parameters": dict(_arrays(take(own, 0))),
+            }
+            for family, own in self._with(parameters)
+        ]
+
+    @classmethod
+    def restored(cls, saved: Sequence[Section], schema: Schema) -> tuple["Emissions", ByFamily]:
+        """The parameters are yet to be checked."""
+        families = [_restored_family(own, schema) for own in saved]
+        modelled = [name for family in families for name in family.columns.names]
+        if not 0 < len(modelled) == len(set(modelled)):
+            raise InputError("the families must model some columns, and none of them twice")
+        parameters = [
+            family.parameter_type(
+                **{name: values[None] for name, values in own.named_arrays("parameters").items()}
+            )
+            for family, own in zip(families, saved, strict=True)
+        ]
+        return cls(tuple(families)), tuple(parameters)
+
+    # What the families are
 
     @cached_property
     def labels(self) -> list[str]:
         """Each family's name or, if it occurs twice, its first column's."""
         uses = Counter(family.name for family in self.families)
-        return [
-            family.name if uses[family.name] == 1 else family.columns.names[0] for family in self.families
-        ]
+        return [f.name if uses[f.name] == 1 else f.columns.names[0] for f in self.families]
+
+    @cached_property
+    def has_user_code(self) -> bool:
+        return bool(self.having(CustomFamily))
+
+    @cached_property
+    def ascends(self) -> bool:
+        return not any(family.ridge for family in self.having(Structured))
+
+    @cached_property
+    def rows_needed(self) -> RowsNeeded:
+        needs = [RowsNeeded(), *(family.rows_needed() for family in self.having(Continuous))]
+        return RowsNeeded(max(own.least for own in needs), max(own.reliable for own in needs))
+
+    @cached_property
+    def n_features(self) -> float:
+        return sum(family.n_features for family in self.families)
 
     @cached_property
     def _programs(self) -> dict[Hashable, Program]:
         return {}
 
-    def _with(self, each: tuple[Tree, ...]) -> Iterator[tuple[Family, Tree]]:
+    def _with(self, each: tuple[Tree, ...]) -> Iterator[tuple[AnyFamily, Tree]]:
         return zip(self.families, each, strict=True)
 
 
-def _guarded(density: Linear | General, parameters: ArrayTree, n_components: int) -> Linear | General:
+def _restored_family(saved: Section, schema: Schema) -> AnyFamily:
+    family, n_slots = decoded(saved["family"]), len(schema.fields)
+    if not isinstance(family, Family):
+        raise saved.refusal("family", "be a family")
+    inputs = []
+    for column in saved.sections("inputs"):
+        slot = column.whole("column", below=n_slots)
+        inputs.append(InputColumn(schema.fields[slot].role, slot, column.number("typical", 0)))
+    if [column.role for column in inputs] != [role for role, names in family.inputs.items() for _ in names]:
+        raise saved.refusal("inputs", "be the columns that the family names")
+    columns = schema.columns(saved.indices("columns", n_slots), inputs)
+    if not len(columns) or (family.coded and None in columns.levels):
+        raise saved.refusal("columns", "name columns that suit the family")
+    return replace(family, columns=columns).calibrated(saved.section("calibration"))
+
+
+def _guarded(density: General, parameters: ArrayTree, n_components: int) -> General:
     """A user's density, with a check that keeps a result of the wrong shape from the kernels."""
-    if isinstance(density, Linear):
-        return density
 
     def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
         log_density, collect = density(block)
         if log_density.shape[1:] != (n_components, block.n_rows):
-            shapes = ", ".join(f"{name}_ {own.shape[1:]}" for name, own in _fields(parameters).items())
+            shapes = ", ".join(f"{name}_ {own.shape[1:]}" for name, own in _arrays(parameters).items())
             raise InputError(
                 f"log_density should give {n_components} components, not {log_density.shape[1]}. "
                 f"Check it, and the parameters' shapes: {shapes}"
@@ -215,5 +268,5 @@ def _guarded(density: Linear | General, parameters: ArrayTree, n_components: int
     return evaluate
 
 
-def _fields(parameters: Any) -> dict[str, np.ndarray]:
+def _arrays(parameters: Any) -> dict[str, np.ndarray]:
     return vars(parameters) if is_dataclass(parameters) else parameters

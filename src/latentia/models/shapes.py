@@ -1,7 +1,8 @@
 """Between the Gaussian family's covariances and scikit-learn's shapes, over all of the input's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from latentia.core.domains import Domain, shaped
 from latentia.core.errors import InputError
 from latentia.families.gaussian.algebra import Precision, positive_definite
 from latentia.families.gaussian.structures import Structure
+from latentia.inputs.schema import Schema
 from latentia.models.dependence import Dependence
 
 
@@ -22,6 +24,13 @@ class Shapes:
     n_columns: int
     dependence: Dependence | None
 
+    @classmethod
+    def over(
+        cls, schema: Schema, dependences: Sequence[Dependence], covariance_type: str, n_components: int
+    ) -> Self:
+        """For a model with one Gaussian family over all the columns."""
+        return cls(covariance_type, n_components, len(schema.fields), dependences[0] if dependences else None)
+
     def public_means(self, means: np.ndarray) -> np.ndarray:
         bound = self.dependence
         return means if bound is None else bound.intercepts + bound.widened(means)
@@ -30,25 +39,16 @@ class Shapes:
         free = shaped(means, (self.n_components, self.n_columns), name)[:, self._free]
         return Domain(free.shape).check(free, name)
 
-    def public(self, own: np.ndarray) -> dict[str, np.ndarray]:
-        """A dependent column has the covariances that its relation implies, and no precision."""
-        factor = Precision.of(own[None])
-        found = {
-            "covariances_": own,
-            "precisions_": factor.inverse[0],
-            "precisions_cholesky_": factor.factor[0],
-        }
-        if own.ndim == 3:
-            found["precisions_cholesky_"] = factor.factor[0].swapaxes(1, 2)
-        if self.covariance_type == "spherical":
-            return {name: values[:, 0].copy() for name, values in found.items()}
-        for name, values in found.items():
-            if self.dependence is not None:
-                values = self._widened(self.dependence, values, name == "covariances_")
-            if own.ndim == 2 and self.covariance_type != "diag":
-                values = values[:, :, None] * np.eye(self.n_columns)
-            found[name] = np.array(values[0] if self.covariance_type == "tied" else values, order="C")
-        return found
+    def public_covariances(self, own: np.ndarray) -> np.ndarray:
+        """A dependent column has the covariances that its relation implies."""
+        return self._public(own, self.dependence)
+
+    def public_precisions(self, own: np.ndarray) -> np.ndarray:
+        return self._public(Precision.of(own[None]).inverse[0], self._without_relations)
+
+    def public_cholesky(self, own: np.ndarray) -> np.ndarray:
+        factors = Precision.of(own[None]).factor[0]
+        return self._public(factors if self._is_diagonal else factors.swapaxes(1, 2), self._without_relations)
 
     def own(self, public: ArrayLike, name: str) -> np.ndarray:
         n_components, size = self.n_components, self.n_columns
@@ -58,7 +58,7 @@ class Shapes:
             values = np.repeat(values[None], n_components, axis=0)
         elif self.covariance_type == "spherical":
             values = np.repeat(values[:, None], size, axis=1)
-        elif values.ndim == 3 and Structure.named(self.covariance_type).is_diagonal:
+        elif self._is_diagonal and self.covariance_type != "diag":
             values = values.diagonal(axis1=1, axis2=2)
         return self._of_free_columns(values)
 
@@ -71,9 +71,9 @@ class Shapes:
 
     def from_cholesky(self, factors: ArrayLike, name: str) -> np.ndarray:
         own = self.own(factors, name)
-        if (own if own.ndim == 2 else own.diagonal(axis1=1, axis2=2)).min() <= 0:
+        if (own if self._is_diagonal else own.diagonal(axis1=1, axis2=2)).min() <= 0:
             raise InputError(f"{name} must have a diagonal above 0")
-        precisions = own**2 if own.ndim == 2 else own @ own.swapaxes(1, 2)
+        precisions = own**2 if self._is_diagonal else own @ own.swapaxes(1, 2)
         return _inverse(positive_definite(own.shape).check(precisions, name))
 
     def from_starting_precisions(self, precisions: ArrayLike) -> np.ndarray:
@@ -83,18 +83,31 @@ class Shapes:
 
     def _of_free_columns(self, values: np.ndarray) -> np.ndarray:
         free = self._free
-        return values[:, free][:, :, free] if values.ndim == 3 else values[:, free]
+        return values[:, free] if self._is_diagonal else values[:, free][:, :, free]
 
-    @staticmethod
-    def _widened(dependence: Dependence, values: np.ndarray, is_covariance: bool) -> np.ndarray:
-        if not is_covariance:
-            dependence = replace(dependence, loadings=dependence.loadings[:, :0])
-        if values.ndim == 2:
-            return dependence.widened(values, power=2)
-        return dependence.widened(dependence.widened(values).swapaxes(1, 2)).swapaxes(1, 2)
+    def _public(self, own: np.ndarray, dependence: Dependence | None) -> np.ndarray:
+        if self.covariance_type == "spherical":
+            return own[:, 0].copy()
+        if dependence is not None and self._is_diagonal:
+            own = dependence.widened(own, power=2)
+        elif dependence is not None:
+            own = dependence.widened(dependence.widened(own).swapaxes(1, 2)).swapaxes(1, 2)
+        if self._is_diagonal and self.covariance_type != "diag":
+            own = own[:, :, None] * np.eye(self.n_columns)
+        return np.array(own[0] if self.covariance_type == "tied" else own, order="C")
 
     @property
-    def _free(self) -> Any:
+    def _without_relations(self) -> Dependence | None:
+        """A dependent column has no precision."""
+        bound = self.dependence
+        return None if bound is None else replace(bound, loadings=bound.loadings[:, :0])
+
+    @property
+    def _is_diagonal(self) -> bool:
+        return Structure.named(self.covariance_type).is_diagonal
+
+    @property
+    def _free(self) -> np.ndarray | slice:
         return slice(None) if self.dependence is None else self.dependence.free
 
 

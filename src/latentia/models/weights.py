@@ -1,32 +1,35 @@
 """How a mixture's weights are estimated: as a point, or as a variational posterior."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
 from latentia.core.domains import Domain, above
-from latentia.core.storage import stored
 
 _MOST_TOTAL = 1.01  # Lets weights that were rounded to a few digits through.
 
 
-@stored
 @dataclass(frozen=True)
 class Proportions:
-    """Maximum likelihood, or the mode under a Dirichlet prior worth `imagined` rows."""
+    """Maximum likelihood, or the mode under a Dirichlet prior worth `prior_counts` rows."""
 
-    imagined: np.ndarray | float = 0.0
+    name: ClassVar[str] = "proportions"
+
+    prior_counts: np.ndarray | float = 0.0
 
     def maximize(self, counts: np.ndarray) -> np.ndarray:
-        counts = counts + self.imagined
+        counts = counts + self.prior_counts
         return counts / counts.sum(axis=-1, keepdims=True)
 
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(weights, 1e-300))
 
     def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
-        return (self.imagined * self.log_weights(weights)).sum(axis=-1) if np.any(self.imagined) else 0.0
+        return (
+            (self.prior_counts * self.log_weights(weights)).sum(axis=-1) if np.any(self.prior_counts) else 0.0
+        )
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         return weights
@@ -40,19 +43,20 @@ class Proportions:
         )
 
 
-@stored
 @dataclass(frozen=True)
 class DirichletPosterior(Proportions):
-    """The parameters are the posterior's concentrations, and `imagined` is the prior's."""
+    """The parameters are the posterior's concentrations, and `prior_counts` is the prior's."""
+
+    name = "dirichlet_distribution"
 
     def maximize(self, counts: np.ndarray) -> np.ndarray:
-        return counts + self.imagined
+        return counts + self.prior_counts
 
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return expected_logs(weights)
 
     def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
-        return -dirichlet_divergence(weights, self.imagined)
+        return -dirichlet_divergence(weights, self.prior_counts)
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         return weights / weights.sum(axis=-1, keepdims=True)
@@ -61,20 +65,21 @@ class DirichletPosterior(Proportions):
         return above(0, (n_components,))
 
 
-@stored
 @dataclass(frozen=True)
 class StickBreaking(Proportions):
     """A Dirichlet process. The parameters (R, K, 2) are each stick's beta posterior."""
 
+    name = "dirichlet_process"
+
     def maximize(self, counts: np.ndarray) -> np.ndarray:
         later = np.maximum(counts.sum(axis=-1, keepdims=True) - counts.cumsum(axis=-1), 0)
-        return np.stack([1 + counts, self.imagined + later], axis=-1)
+        return np.stack([1 + counts, self.prior_counts + later], axis=-1)
 
     def log_weights(self, weights: np.ndarray) -> np.ndarray:
         return _broken(expected_logs(weights))
 
     def log_prior(self, weights: np.ndarray) -> np.ndarray | float:
-        return -dirichlet_divergence(weights, np.array([1, self.imagined])).sum(axis=-1)
+        return -dirichlet_divergence(weights, np.array([1, self.prior_counts])).sum(axis=-1)
 
     def proportions(self, weights: np.ndarray) -> np.ndarray:
         pieces = np.exp(_broken(np.log(weights / weights.sum(axis=-1, keepdims=True))))
@@ -82,6 +87,10 @@ class StickBreaking(Proportions):
 
     def domain(self, n_components: int) -> Domain:
         return above(0, (n_components, 2))
+
+
+#: By scikit-learn's names.
+POSTERIORS = {kind.name: kind for kind in (StickBreaking, DirichletPosterior)}
 
 
 def expected_logs(concentrations: np.ndarray) -> np.ndarray:

@@ -6,65 +6,65 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.core.block import Block, join
-from latentia.core.errors import InputError, listing
+from latentia.core.errors import InputError, listing, plural
 from latentia.core.levels import Level
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import plural
-from latentia.families import Exponential, Family, Gaussian, Multinomial
-from latentia.families.base import mean_and_deviation
+from latentia.estimators.latent import TableEstimator
+from latentia.families import Multinomial
+from latentia.families.base import AnyFamily, mean_and_deviation
+from latentia.families.capabilities import Continuous
 from latentia.families.custom import CustomFamily
 from latentia.inputs.opening import Input
-from latentia.models.fitted import FittedModel
+from latentia.models.fitted.table import AnyFittedTable
 
 MOST_ROWS = 20_000
 _MOST_CELLS = 2**22
 _FAR = 10  # Standard deviations from every component. Such a value would squash the rest of the picture.
 
 
-class Column(NamedTuple):
+class ShownColumn(NamedTuple):
     name: str
     values: np.ndarray  # NaN where blank or far off.
     levels: Sequence[Level] | None  # What 0, 1, 2... stand for.
-    family: Family
+    family: AnyFamily
     slot: int  # In a block.
     n_far: int
 
     @property
     def is_discrete(self) -> bool:
-        return not isinstance(self.family, Gaussian | Exponential) and not np.nansum(self.values % 1)
+        return not isinstance(self.family, Continuous) and not np.nansum(self.values % 1)
 
 
-def has_marginals(family: Family) -> bool:
+def has_marginals(family: AnyFamily) -> bool:
     """Whether the family gives one column's density when the others are blank."""
     return not isinstance(family, Multinomial | CustomFamily) or len(family.columns.names) == 1
 
 
-def thinned(fitted: FittedModel, source: Input, favour: np.ndarray | float = 1.0) -> Block:
+def thinned(fitted: AnyFittedTable, source: Input, favour: np.ndarray | float = 1.0) -> Block:
     """All rows of a small table, or a random draw of a large one. `favour` multiplies each row's chance."""
     chance = min(MOST_ROWS, _MOST_CELLS / len(fitted.schema.names)) / source.n_rows
     kept = np.random.default_rng(0).random(source.n_rows, np.float32) < chance * favour
     return join(fitted.blocks(source).collect(lambda block: block.take(kept[block.row_numbers])))
 
 
-def columns_of(model: LatentEstimator, block: Block) -> list[Column]:
+def columns_of(model: TableEstimator, block: Block) -> list[ShownColumn]:
     """The modelled columns."""
-    traits = {t.column: t for t in model.model_.traits if t.level is None}
+    marginals = {t.column: t for t in model.model_.marginals if t.level is None}
     found = []
     for family in model.model_.families:
         own = family.columns
         for name, values, levels, slot in zip(
             own.names, block.columns(own.index), own.levels, own.index, strict=True
         ):
-            column = Column(name, values, levels, family, slot, 0)
-            if name in traits and (len(model.outliers_) or not column.is_discrete):
-                means, reach = traits[name].means, _FAR * traits[name].deviations
+            column = ShownColumn(name, values, levels, family, slot, 0)
+            if name in marginals and (len(model.outliers_) or not column.is_discrete):
+                means, reach = marginals[name].means, _FAR * marginals[name].deviations
                 far = (values < (means - reach).min()) | (values > (means + reach).max())
                 column = column._replace(values=np.where(far, np.nan, values), n_far=int(far.sum()))
             found.append(column)
     return sorted(found, key=lambda column: column.slot)
 
 
-def named(fitted: FittedModel, columns: list[Column], wanted: Hashable) -> Column:
+def named(fitted: AnyFittedTable, columns: list[ShownColumn], wanted: Hashable) -> ShownColumn:
     """By name, or by number in the fitted table."""
     name = dict[Hashable, str](enumerate(fitted.schema.names)).get(wanted, wanted)
     for column in columns:
@@ -74,7 +74,7 @@ def named(fitted: FittedModel, columns: list[Column], wanted: Hashable) -> Colum
     raise InputError(f"The model has no column {wanted!r} to plot. Its columns are {known}")
 
 
-def most_telling(columns: list[Column], components: np.ndarray, count: int) -> list[Column]:
+def most_telling(columns: list[ShownColumn], components: np.ndarray, count: int) -> list[ShownColumn]:
     """Each column best parts the components that those before it leave mixed. Numbers go before levels."""
     sizes = np.bincount(components)
     largest = np.argsort(-sizes)[:12]
@@ -92,7 +92,7 @@ def most_telling(columns: list[Column], components: np.ndarray, count: int) -> l
     return [columns[c] for c in chosen]
 
 
-def omissions(n_rows: int, *shown: Column) -> list[str]:
+def omissions(n_rows: int, *shown: ShownColumn) -> list[str]:
     """Remarks on the rows that a picture of these columns lacks."""
     values = np.array([column.values for column in shown])
     n_lost, n_drawn = int(np.isnan(values).any(axis=0).sum()), values.shape[1]

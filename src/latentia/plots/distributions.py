@@ -12,16 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.block import Block
 from latentia.core.documentation import documented
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, plural
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.imputer import Imputer
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import plural
-from latentia.models.fitted import FittedModel
+from latentia.estimators.latent import TableEstimator
+from latentia.models.fitted.table import AnyFittedTable
 from latentia.plots import glossary, style
 from latentia.plots.columns import (
     MOST_ROWS,
-    Column,
+    ShownColumn,
     columns_of,
     has_marginals,
     most_telling,
@@ -35,7 +34,7 @@ _MOST_BINS = 60
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def density(
-    model: LatentEstimator,
+    model: TableEstimator,
     X: Rows,
     column: Hashable | None = None,
     ax: Axes | None = None,
@@ -152,25 +151,22 @@ def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes 
     return ax
 
 
-def _densities(fitted: FittedModel, block: Block, column: Column, grid: np.ndarray) -> np.ndarray:
+def _densities(fitted: AnyFittedTable, block: Block, column: ShownColumn, grid: np.ndarray) -> np.ndarray:
     """(K, grid): the density of rows whose other cells are blank, averaged over any exposures or trials."""
     values = np.full((block.values.shape[0], len(grid)), np.nan)
     values[column.slot] = grid
-    companions = [f.columns.companion for f in fitted.families if f.columns.companion is not None]
-    own = column.family.columns.companion
-    amounts = (
-        [1.0]
-        if own is None
-        else np.quantile(block.columns([own]), np.arange(0.005, 1, 0.01), method="nearest")
-    )
+    exposures = [own.columns.exposure.slot for own in fitted.families if own.columns.exposure]
+    amounts = np.ones(1)
+    if exposure := column.family.columns.exposure:
+        amounts = np.quantile(block.columns([exposure.slot]), np.arange(0.005, 1, 0.01), method="nearest")
     total = np.zeros((fitted.n_components, len(grid)))
     for amount, count in zip(*np.unique(amounts, return_counts=True), strict=True):
-        values[companions] = amount
+        values[exposures] = amount
         total += count * np.exp(fitted.log_densities(Block(values)))
     return total / len(amounts)
 
 
-def _edges(column: Column, others: ArrayLike = ()) -> np.ndarray:
+def _edges(column: ShownColumn, others: ArrayLike = ()) -> np.ndarray:
     """Bins that are a whole number of the data's rounding steps wide. Any others would show false spikes."""
     if column.levels is not None:
         return np.arange(len(column.levels) + 1) - 0.5
@@ -190,7 +186,7 @@ def _label_shares(ax: Axes, name: str) -> None:
     ax.set(ylabel=name, ylim=(0, None))
 
 
-def _label_values(ax: Axes, column: Column) -> None:
+def _label_values(ax: Axes, column: ShownColumn) -> None:
     if column.is_discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.label(ax.xaxis, column.name, column.levels)

@@ -11,9 +11,8 @@ from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.estimators.imputer import Imputer
-from latentia.estimators.latent import LatentEstimator
+from latentia.estimators.latent import LatentEstimator, TableEstimator
 from latentia.estimators.topic_base import TopicEstimator
-from latentia.estimators.vae import VAE
 from latentia.fitting.selection import CRITERIA
 from latentia.plots import glossary, style
 
@@ -21,7 +20,7 @@ _MEASURES = {name: name.upper() for name in CRITERIA} | {"perplexity": "held-out
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
-def convergence(model: Estimator | VAE, ax: Axes | None = None) -> Axes:
+def convergence(model: Estimator, ax: Axes | None = None) -> Axes:
     """The objective after each step of the winning run.
 
     Parameters
@@ -54,7 +53,7 @@ def convergence(model: Estimator | VAE, ax: Axes | None = None) -> Axes:
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
-def selection(model: LatentEstimator | TopicEstimator | Imputer, ax: Axes | None = None) -> Axes:
+def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None = None) -> Axes:
     """The criterion against the number of components, with a line for each covariance structure.
 
     Parameters

@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 from latentia.core.documentation import documented
 from latentia.core.errors import InputError
 from latentia.estimators.hmm import HMM
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import cell_text, contrasts_of, telling_traits
+from latentia.estimators.latent import TableEstimator
+from latentia.estimators.summary import cell_text, contrasts_of, telling_marginals
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.plots import glossary, style
 
@@ -20,7 +20,7 @@ _TOPICS_ACROSS, _MOST_TOPICS = 5, 50
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
-def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
+def profiles(model: TableEstimator, ax: Axes | None = None) -> Axes:
     """Each component's mean or percentage where they differ most, coloured by how far from average it is.
 
     Returns
@@ -34,11 +34,11 @@ def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
     ['x0', 'x1']
     """
     fitted = model.model_
-    traits, shares = fitted.traits, fitted.shares
-    if not traits:
+    marginals, shares = fitted.marginals, fitted.shares
+    if not marginals:
         raise InputError("The model's family has no means to compare. Give it a sample method")
-    contrasts = contrasts_of(shares, traits)
-    telling = telling_traits(shares, contrasts)
+    contrasts = contrasts_of(shares, marginals)
+    telling = telling_marginals(shares, contrasts)
 
     ax = style.axes(ax, style.height_for(len(telling)))
     image = ax.imshow(contrasts[telling], "RdBu_r", vmin=-2, vmax=2, aspect="auto", interpolation="none")
@@ -46,11 +46,11 @@ def profiles(model: LatentEstimator, ax: Axes | None = None) -> Axes:
         image, label="standard deviations\nfrom the average", ticks=range(-2, 3), extend="both"
     )
     _write(
-        ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: cell_text(traits[telling[t]], k).split(" ±")[0]
+        ax, np.abs(contrasts[telling]) > 1.25, lambda t, k: cell_text(marginals[telling[t]], k).split(" ±")[0]
     )
     style.label(ax.xaxis, fitted.noun, range(len(shares)))
-    style.label(ax.yaxis, "", [traits[t].label for t in telling], 32)
-    style.note(ax, f"{len(telling)} of {len(traits):,} lines" * (len(telling) < len(traits)))
+    style.label(ax.yaxis, "", [marginals[t].label for t in telling], 32)
+    style.note(ax, f"{len(telling)} of {len(marginals):,} lines" * (len(telling) < len(marginals)))
     return ax
 
 

@@ -11,27 +11,26 @@ from matplotlib.dates import ConciseDateFormatter
 from scipy.special import chdtri
 
 from latentia.core.documentation import documented
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, plural
 from latentia.core.levels import Level
 from latentia.core.trees import take
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.hmm import HMM
-from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import plural
+from latentia.estimators.latent import TableEstimator
 from latentia.inputs.cells import Words
 from latentia.inputs.opening import Input
 from latentia.inputs.sequences import sort_keys
-from latentia.models.fitted import FittedModel
-from latentia.models.hmm import sequence_bounds
+from latentia.models.fitted.table import AnyFittedTable
+from latentia.models.latents.markov import sequence_bounds
 from latentia.plots import glossary, style
-from latentia.plots.columns import MOST_ROWS, Column, columns_of, most_telling, named, omissions, thinned
+from latentia.plots.columns import MOST_ROWS, ShownColumn, columns_of, most_telling, named, omissions, thinned
 
 _MOST_SEQUENCES = 4
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
 def clusters(
-    model: LatentEstimator, X: Rows, columns: Sequence[Hashable] | None = None, ax: Axes | None = None
+    model: TableEstimator, X: Rows, columns: Sequence[Hashable] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Two columns, by default those that part the components best. An ellipse holds 95% of a Gaussian.
 
@@ -151,13 +150,15 @@ def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, components: np.ndarray) -> 
     ax.scatter(x, y, size, style.colours(components), alpha=0.8, linewidths=0, rasterized=len(x) > 1000)
 
 
-def _jittered(column: Column, rng: np.random.Generator) -> np.ndarray:
+def _jittered(column: ShownColumn, rng: np.random.Generator) -> np.ndarray:
     """Rows with the same level or count would hide each other."""
     reach = 0.3 * (column.levels is not None or column.is_discrete)
     return column.values + rng.uniform(-reach, reach, len(column.values))
 
 
-def _ellipses(ax: Axes, fitted: FittedModel, x: Column, y: Column, components: np.ndarray) -> None:
+def _ellipses(
+    ax: Axes, fitted: AnyFittedTable, x: ShownColumn, y: ShownColumn, components: np.ndarray
+) -> None:
     own = take(fitted.parameters, 0).emissions[fitted.families.index(x.family)]
     i, j = (x.family.columns.names.index(column.name) for column in (x, y))
     is_full = own.covariances.ndim == 3

@@ -15,7 +15,7 @@ from latentia.core.types import PerRow, Rows
 from latentia.estimators.base import Estimator
 from latentia.estimators.hmm import HMM
 from latentia.estimators.imputer import Imputer
-from latentia.estimators.latent import LatentEstimator
+from latentia.estimators.latent import LatentEstimator, TableEstimator
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.plots import glossary, style
 from latentia.plots.columns import has_marginals
@@ -79,7 +79,7 @@ def pictures_for(model: Estimator, X: Rows | None = None, *, sample_weight: PerR
     return pictures
 
 
-def _of_components(model: LatentEstimator, X: Rows | None, sample_weight: PerRow) -> Iterator[Picture]:
+def _of_components(model: TableEstimator, X: Rows | None, sample_weight: PerRow) -> Iterator[Picture]:
     is_several = model.n_components_ > 1
     if X is not None:
         if isinstance(model, HMM):
@@ -88,7 +88,7 @@ def _of_components(model: LatentEstimator, X: Rows | None, sample_weight: PerRow
             yield _picture(plots.clusters, model, X)
         if any(map(has_marginals, model.model_.families)):
             yield _picture(plots.density, model, X, sample_weight=sample_weight)
-    if is_several and len(model.model_.traits) > 1:
+    if is_several and len(model.model_.marginals) > 1:
         yield _picture(plots.profiles, model)
     if is_several and isinstance(model, HMM):
         yield _picture(plots.transitions, model)

@@ -9,24 +9,25 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from latentia.core.documentation import documented
-from latentia.core.domains import Domain
-from latentia.core.errors import InputError, ModelFileError
-from latentia.core.storage import Saveable, stored
-from latentia.core.threads import map_threads, thread_count
-from latentia.kernels.background import (
+from latentia.backends.numba.background import (
     MEAN,
     TILE,
     WORK_SIZE,
     Mixtures,
     Rules,
-    empty_mixtures,
-    mixture_shapes,
     subtract,
 )
-from latentia.kernels.lighting import fit_light
-from latentia.kernels.speckles import despeckle
+from latentia.backends.numba.lighting import fit_light
+from latentia.backends.numba.speckles import despeckle
+from latentia.core.archive import Document
+from latentia.core.arguments import stored
+from latentia.core.documentation import documented
+from latentia.core.errors import InputError
+from latentia.core.saving import Saveable
+from latentia.core.section import Section
+from latentia.core.threads import map_threads, thread_count
 from latentia.vision.frames import checked_frames, describe_shape, grey_levels, guess_white
+from latentia.vision.scene import N_PROBES, Scene, plain_light
 
 _ARGUMENTS = """
 learning_rate : float
@@ -41,69 +42,9 @@ _SETUP = """
 >>> model = vision.BackgroundModel()
 """
 
-_N_PROBES = 8 * TILE
 _MIN_PIXELS_FOR_LIGHT = 256  # In a smaller frame, an object and a change of light look alike.
 _CUT_SHARE, _CUT_FRAMES = 0.7, 10  # So much foreground, for so long, is a new scene.
 _MIN_TILES_PER_TASK = 512  # Less is not worth waking a thread for.
-
-
-@stored
-@dataclass
-class _Scene:
-    """All that has been learnt.
-
-    The probes are a few pixels whose mixtures are kept a second time. Running them ahead gives each
-    frame's light, so that the tiles can go through a stack of frames without waiting for each other.
-    """
-
-    shape: tuple[int, int, int]
-    mixtures: tuple[np.ndarray, ...]
-    probes: np.ndarray
-    probe_mixtures: tuple[np.ndarray, ...]
-    light: np.ndarray
-    white: float | None = None
-    total_weight: float = 0.0  # Of the frames so far. Dividing by it makes early frames a plain average.
-    strange_frames: int = 0
-
-    @classmethod
-    def empty(cls, shape: tuple[int, int, int], n_components: int) -> _Scene:
-        height, width, n_channels = shape
-        return cls(
-            shape,
-            mixtures=tuple(empty_mixtures(n_components, height * width, n_channels)),
-            probes=np.sort(np.random.default_rng(0).integers(height * width, size=_N_PROBES)),
-            probe_mixtures=tuple(empty_mixtures(n_components, _N_PROBES, n_channels)),
-            light=_plain_light(n_channels),
-        )
-
-    def check_shapes(self) -> None:
-        """Kernels do not check bounds, so arrays that do not fit the frame size must not reach them."""
-        height, width, n_channels = self.shape
-        fits = {"light": self.light.shape == (2, n_channels), "probes": self.probes.shape == (_N_PROBES,)}
-        for name, n_pixels in ("mixtures", height * width), ("probe_mixtures", _N_PROBES):
-            arrays = getattr(self, name)
-            shapes = mixture_shapes(max(len(arrays[0]), 2), n_pixels, n_channels)
-            fits[name] = [array.shape for array in arrays] == shapes
-        if misfits := [name for name, fit in fits.items() if not fit]:
-            raise ModelFileError(
-                f"The background model is damaged: its {misfits[0]} do not fit its frame size"
-            )
-
-    def _check_state(self) -> None:
-        """The values too, which would take too long for every frame."""
-        self.check_shapes()
-        height, width, _ = self.shape
-        Domain(self.light.shape, "have gains above 0", lambda light: (light[0] > 0).all()).check(
-            self.light, "light"
-        )
-        if self.probes.dtype.kind != "i" or not ((self.probes >= 0) & (self.probes < height * width)).all():
-            raise InputError("probes must be the numbers of pixels")
-        for name in ("mixtures", "probe_mixtures"):
-            arrays = getattr(self, name)
-            if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays):
-                raise InputError(f"{name} must be finite float32")
-            if Mixtures(*arrays).components[..., :MEAN].min() < 0:
-                raise InputError(f"{name} must have no negative weight or variance")
 
 
 @stored
@@ -158,7 +99,7 @@ class BackgroundModel(Saveable):
     despeckle: bool = True
     white: float | None = None
     n_jobs: int | None = None
-    _scene: _Scene | None = field(default=None, init=False, repr=False)
+    _scene: Scene | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self._check_settings()
@@ -240,10 +181,19 @@ class BackgroundModel(Saveable):
             raise InputError("The model has no background yet: call apply on a frame first")
         height, width, n_channels = self._scene.shape
         gains, offsets = self._scene.light
-        tiles = Mixtures(*self._scene.mixtures).components[0, :, MEAN:].reshape(-1, n_channels, TILE)
+        tiles = self._scene.mixtures.components[0, :, MEAN:].reshape(-1, n_channels, TILE)
         means = tiles.transpose(0, 2, 1).reshape(-1, n_channels)[: height * width]
         image = np.rint(means * gains + offsets).clip(0, 255).astype(np.uint8)
         return image.reshape((height, width) if n_channels == 1 else self._scene.shape)
+
+    def _saved_fit(self) -> Document | None:
+        return None if self._scene is None else self._scene.saved()
+
+    def _restore_fit(self, fit: Section) -> None:
+        self._scene = Scene.restored(fit)
+
+    def _fitted_names(self) -> list[str]:
+        return ["_scene"]
 
     def _check_settings(self) -> None:
         requirements = {
@@ -279,29 +229,28 @@ class BackgroundModel(Saveable):
             darkest_shadow=np.float32(self.shadow or 1),
         )
 
-    def _scene_for(self, shape: tuple[int, int, int]) -> _Scene:
+    def _scene_for(self, shape: tuple[int, int, int]) -> Scene:
         if self._scene is None:
-            self._scene = _Scene.empty(shape, self.n_components)
+            self._scene = Scene.empty(shape, self.n_components)
         if shape != self._scene.shape:
             raise InputError(
                 f"The frame size changed: the model has learnt {describe_shape(self._scene.shape)} frames, "
                 f"and this one is {describe_shape(shape)}. Resize it, or start a new BackgroundModel"
             )
-        self._scene.check_shapes()
         return self._scene
 
     def _run_probes(
-        self, scene: _Scene, stack: np.ndarray, learning_rate: float, rules: Rules
+        self, scene: Scene, stack: np.ndarray, learning_rate: float, rules: Rules
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's light, and the weight that it gets against all earlier frames."""
         n_frames, height, width, n_channels = stack.shape
         adapts = self.adapt_to_light and height * width >= _MIN_PIXELS_FOR_LIGHT
         samples = stack.reshape(n_frames, -1, n_channels).take(scene.probes, axis=1)
-        leaders = Mixtures(*scene.probe_mixtures).components[0]
+        leaders = scene.probe_mixtures.components[0]
         lights, rates = np.empty((n_frames, 2, n_channels), np.float32), np.zeros(n_frames, np.float32)
         for f, sample in enumerate(samples):
             if scene.strange_frames == _CUT_FRAMES and learning_rate > 0:
-                scene.light, scene.total_weight, scene.strange_frames = _plain_light(n_channels), 0.0, 0
+                scene.light, scene.total_weight, scene.strange_frames = plain_light(n_channels), 0.0, 0
             lights[f] = (
                 fit_light(sample, leaders, scene.light) if adapts and scene.total_weight else scene.light
             )
@@ -311,13 +260,9 @@ class BackgroundModel(Saveable):
                 rates[f] = learning_rate / scene.total_weight
                 now = slice(f, f + 1)
                 mask = _subtract(samples[now], lights[now], rates[now], rules, scene.probe_mixtures, n_jobs=1)
-                strange = adapts and np.count_nonzero(mask) > _CUT_SHARE * _N_PROBES
+                strange = adapts and np.count_nonzero(mask) > _CUT_SHARE * N_PROBES
                 scene.strange_frames = scene.strange_frames + 1 if strange else 0
         return lights, rates
-
-
-def _plain_light(n_channels: int) -> np.ndarray:
-    return np.array([[1] * n_channels, [0] * n_channels], np.float32)
 
 
 def _stacked(frames: ArrayLike) -> np.ndarray:
@@ -332,11 +277,11 @@ def _subtract(
     lights: np.ndarray,
     rates: np.ndarray,
     rules: Rules,
-    arrays: tuple[np.ndarray, ...],
+    mixtures: Mixtures,
     n_jobs: int | None,
 ) -> np.ndarray:
     """Run the kernel over (n_frames, ..., n_channels) frames, and return (n_frames, n_pixels) masks."""
-    mixtures, channels = Mixtures(*arrays), tuple(range(frames.shape[-1]))
+    channels = tuple(range(frames.shape[-1]))
     flat = frames.reshape(len(frames), -1)
     flat.flags.writeable = False  # One compiled version then serves writable and read-only frames.
     masks = np.zeros((len(frames), flat.shape[1] // len(channels)), np.uint8)

@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from latentia.core.block import Block
 from latentia.core.errors import InputError
+from latentia.core.trees import take
 from latentia.estimators.gaussian_mixture import GaussianMixture
-from latentia.vision.field import Density, Field, Window
+from latentia.families.gaussian.elliptical import MeansAndCovariances
+from latentia.models.latents.potts import PottsParameters, pinned
+from latentia.vision.grid import ColourDensity, PixelGrid, Window, settle
 
 _UNKNOWN, _BACKGROUND, _FOREGROUND = -1, 0, 1
 _SIDES = ("background", "foreground")
 _SAMPLE, _PIXELS_PER_COLOUR = 4000, 50
-_MAX_STEPS, _TOLERANCE = 30, 1e-3
-_CERTAIN = 1e4  # A log density that no neighbours outvote.
+_MAX_STEPS = 100
 _TRUST = 3.0  # In nats: how far the sketch's outline guides the whole image's.
 
 
@@ -41,64 +44,86 @@ def known_sides(shape: tuple[int, ...], box: Sequence[int] | None, scribbles: Ar
 
 
 def cut_out(
-    field: Field, known: np.ndarray, boxed: bool, n_colours: int, rng: np.random.Generator, n_jobs: int | None
-) -> tuple[np.ndarray, list[GaussianMixture]]:
-    """The mask, and the mixtures of the background and the foreground."""
-    window = field.sketch_window()
-    sketch = field[window]
-    options: dict[str, Any] = {"n_init": 1, "max_iter": 5, "tol": 0, "reg_covar": sketch.ridge, "n_jobs": 1}
+    grid: PixelGrid,
+    known: np.ndarray,
+    boxed: bool,
+    n_colours: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, list[GaussianMixture], bool]:
+    """The mask, the mixtures of the background and the foreground, and whether they converged."""
+    window = grid.sketch_window()
+    sketch = grid[window]
     # Samples come from the whole image, since thin strokes may fall between the sketch's pixels.
     seeds = [known == _BACKGROUND, known != _BACKGROUND if boxed else known == _FOREGROUND]
-    mixtures = []
-    for name, seed in zip(_SIDES, seeds, strict=True):
-        if not len(colours := _sample(field, seed, rng)):
-            raise InputError(f"Nothing marks the {name}: scribble on it, or draw a box that has both sides")
-        count = int(np.clip(len(colours) // _PIXELS_PER_COLOUR, 1, n_colours))
-        mixture = GaussianMixture(count, random_state=rng, warm_start=True, **options)
-        mixtures.append(mixture.fit(sketch.dithered(np.tile(colours, (2, 1)), rng)))  # A fit needs two rows.
-    marked = [_sample(field, known == side, rng) for side in (_BACKGROUND, _FOREGROUND)]
-    pools = [sketch.dithered(np.vstack([sketch.colours.T, sure]), rng) for sure in marked]
-
-    def refit(side: int, belief: np.ndarray) -> None:
-        weights = np.append(belief[sketch.present], np.ones(len(marked[side])))
-        if (rows := weights > 0.01).sum() > 2 * mixtures[side].n_components_:
-            mixtures[side].fit(pools[side][rows], sample_weight=weights[rows])
-
+    mixtures = [
+        _first_mixture(name, _sample(grid, seed, rng), sketch, n_colours, rng)
+        for name, seed in zip(_SIDES, seeds, strict=True)
+    ]
+    marked = [_sample(grid, known == side, rng) for side in (_BACKGROUND, _FOREGROUND)]
     if boxed:
-        refit(_FOREGROUND, _strangest(sketch, known[window] < 0, mixtures))
-    foreground = np.full(sketch.present.shape, np.inf)
-    for _ in range(_MAX_STEPS):
-        beliefs = sketch.beliefs(_pinned(sketch.evidence(_density(mixtures)), known[window]))
-        moved, foreground = np.abs(beliefs[1] - foreground)[sketch.present].mean(), beliefs[1]
-        if moved < _TOLERANCE:
-            break
-        for side, belief in enumerate(beliefs):
-            refit(side, belief)
+        strange = _strangest(sketch, known[window] < 0, mixtures)[sketch.present]
+        colours = np.vstack([sketch.colours.T[strange], marked[_FOREGROUND]])
+        if len(colours) > 2 * mixtures[_FOREGROUND].n_components_:
+            mixtures[_FOREGROUND].fit(sketch.dithered(colours, rng))
+
+    labels = [known[window][sketch.present], *(np.full(len(own), side) for side, own in enumerate(marked))]
+    block = Block(np.hstack([sketch.colours, *(own.T for own in marked)]), labels=np.concatenate(labels))
+    start = _together(mixtures)
+    run = settle(*sketch.problem(len(_SIDES), block, n_mix=start.mixing.shape[-1]), start, _MAX_STEPS)
+    mixtures = _apart(run.parameters, [mixture.n_components_ for mixture in mixtures])
+    foreground = sketch.spread_out(run.statistics.beliefs[0, :, : sketch.n_sites])[_FOREGROUND]
 
     def evidence_in(tile: Window) -> np.ndarray:
         if (known[tile] >= 0).all():
-            return _pinned(np.zeros((2, *known[tile].shape), np.float32), known[tile])
-        evidence = field[tile].evidence(_density(mixtures))
+            return pinned(np.zeros((2, *known[tile].shape), np.float32), known[tile])
+        evidence = grid[tile].evidence_of(_density(mixtures))
         if (stride := window[0].step) > 1:
             corner = [(own.start - first.start) / stride for own, first in zip(tile, window, strict=True)]
             guide = ndimage.affine_transform(
                 foreground, [1 / stride] * 2, corner, evidence.shape[1:], order=1, mode="nearest"
             )
             evidence[1] += _TRUST * (2 * guide - 1)
-        return _pinned(evidence, known[tile])
+        return pinned(evidence, known[tile])
 
-    for mixture in mixtures:
-        mixture.converged_ = bool(moved < _TOLERANCE)
-    return field.labels(evidence_in, n_jobs), mixtures
+    return grid.labels(evidence_in, n_jobs), mixtures, run.converged
 
 
-def _sample(field: Field, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    places = np.flatnonzero(chosen & field.present)
+def _first_mixture(
+    side: str, colours: np.ndarray, sketch: PixelGrid, n_colours: int, rng: np.random.Generator
+) -> GaussianMixture:
+    if not len(colours):
+        raise InputError(f"Nothing marks the {side}: scribble on it, or draw a box that has both sides")
+    count = int(np.clip(len(colours) // _PIXELS_PER_COLOUR, 1, n_colours))
+    options: dict[str, Any] = {"n_init": 1, "max_iter": 5, "tol": 0, "reg_covar": sketch.ridge, "n_jobs": 1}
+    mixture = GaussianMixture(count, random_state=rng, warm_start=True, **options)
+    return mixture.fit(sketch.dithered(np.tile(colours, (2, 1)), rng))  # A fit needs two rows.
+
+
+def _together(mixtures: list[GaussianMixture]) -> PottsParameters:
+    """The side with fewer colours is filled up with copies that have no weight."""
+    n_mix = max(mixture.n_components_ for mixture in mixtures)
+    mixing = [np.pad(own.weights_, (0, n_mix - own.n_components_)) for own in mixtures]
+    means = np.concatenate([own.means_[np.arange(n_mix) % own.n_components_] for own in mixtures])
+    covariances = np.concatenate([own.covariances_[np.arange(n_mix) % own.n_components_] for own in mixtures])
+    return PottsParameters(np.array([mixing]), (MeansAndCovariances(means[None], covariances[None]),))
+
+
+def _apart(parameters: PottsParameters, counts: list[int]) -> list[GaussianMixture]:
+    own, mixtures = take(parameters.emissions[0], 0), []
+    for side, (weights, count) in enumerate(zip(parameters.mixing[0], counts, strict=True)):
+        kept, shares = side * len(weights) + np.arange(count), weights[:count] / weights[:count].sum()
+        mixtures.append(GaussianMixture.from_parameters(shares, own.means[kept], own.covariances[kept]))
+    return mixtures
+
+
+def _sample(grid: PixelGrid, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    places = np.flatnonzero(chosen & grid.present)
     places = rng.choice(places, min(len(places), _SAMPLE), replace=False)
-    return field.pixels[np.unravel_index(places, chosen.shape)].astype(float)
+    return grid.pixels[np.unravel_index(places, chosen.shape)].astype(float)
 
 
-def _strangest(sketch: Field, unknown: np.ndarray, mixtures: list[GaussianMixture]) -> np.ndarray:
+def _strangest(sketch: PixelGrid, unknown: np.ndarray, mixtures: list[GaussianMixture]) -> np.ndarray:
     """The part of the box that is least like its surroundings, for the foreground to grow from.
 
     Started from the whole box, it would learn the ground that the object stands on, and keep it.
@@ -110,11 +135,5 @@ def _strangest(sketch: Field, unknown: np.ndarray, mixtures: list[GaussianMixtur
     return unknown & (strangeness >= np.quantile(strangeness[unknown], 0.75)) if unknown.any() else unknown
 
 
-def _density(mixtures: list[GaussianMixture]) -> Density:
+def _density(mixtures: list[GaussianMixture]) -> ColourDensity:
     return lambda colours: np.array([mixture.score_samples(colours.T) for mixture in mixtures])
-
-
-def _pinned(evidence: np.ndarray, known: np.ndarray) -> np.ndarray:
-    for side in _BACKGROUND, _FOREGROUND:
-        evidence[side, known == side] = _CERTAIN
-    return evidence

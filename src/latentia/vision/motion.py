@@ -49,6 +49,19 @@ class TrackedVideo:
         The empty scene at the end.
     model : BackgroundModel
         To save, or to go on with in the camera's next file.
+
+    Examples
+    --------
+    >>> import av
+    >>> import numpy as np
+    >>> from latentia import vision
+    >>> with av.open("still.mp4", "w") as clip:
+    ...     stream = clip.add_stream("libx264", 25, width=64, height=48)
+    ...     for frame in [*map(av.VideoFrame.from_ndarray, np.zeros((5, 48, 64, 3), np.uint8)), None]:
+    ...         clip.mux(stream.encode(frame))
+    >>> found = vision.track_video("still.mp4")
+    >>> found.n_frames, found.tracks, found.background.shape
+    (5, (), (48, 64, 3))
     """
 
     n_frames: int

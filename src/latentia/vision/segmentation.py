@@ -17,9 +17,8 @@ from latentia.core.threads import map_threads, serial_blas
 from latentia.core.types import Counts, Seed
 from latentia.engine import settings
 from latentia.estimators.gaussian_mixture import GaussianMixture
-from latentia.fitting.selection import component_counts
 from latentia.vision.cutout import cut_out, known_sides
-from latentia.vision.field import Field
+from latentia.vision.grid import PixelGrid
 from latentia.vision.images import read_image, read_scribbles, split_alpha
 from latentia.vision.palette import density_of, fit_palette
 
@@ -124,8 +123,8 @@ def segment(
     >>> int(vision.segment(image, box=(15, 5, 40, 30)).sum())
     600
     """
-    field = _field(_loaded(image), smoothness)
-    labels, _, notes = _label(field, n_components, box, scribbles, random_state, n_jobs)
+    grid = _grid(_loaded(image), smoothness)
+    labels, _, _, notes = _label(grid, n_components, box, scribbles, random_state, n_jobs)
     for note in notes:
         warnings.warn(note, FitWarning, stacklevel=2)
     return labels
@@ -154,8 +153,8 @@ def segmentation_of(
     >>> vision.segmentation_of(image, 2).colours.round().tolist()
     [[50.0], [150.0]]
     """
-    field = _field(pixels := _loaded(image), smoothness)
-    labels, mixtures, notes = _label(field, n_components, box, scribbles, random_state, n_jobs)
+    grid = _grid(pixels := _loaded(image), smoothness)
+    labels, mixtures, converged, notes = _label(grid, n_components, box, scribbles, random_state, n_jobs)
     n_regions = mixtures[0].n_components_ if len(mixtures) == 1 else 2
     counts = np.array([np.count_nonzero(labels == k) for k in range(n_regions)])
     shares = counts / counts.sum()
@@ -163,17 +162,16 @@ def segmentation_of(
         log_priors = np.log([[1.0]] if len(mixtures) == 1 else shares[:, None])
 
     def totals(rows: slice) -> tuple[float, np.ndarray]:
-        strip = field[rows, :]
+        strip = grid[rows, :]
         scores = np.array([mixture.score_samples(strip.colours.T) for mixture in mixtures])
         sums = [np.bincount(labels[rows][strip.present], plane, n_regions) for plane in strip.colours]
         return float(np.logaddexp.reduce(scores + log_priors).sum()), np.transpose(sums)
 
     height = -(-_STRIP_PIXELS // labels.shape[1])
     strips = [slice(top, top + height) for top in range(0, len(labels), height)]
-    strips = [rows for rows in strips if field.present[rows].any()]
+    strips = [rows for rows in strips if grid.present[rows].any()]
     scores, sums = zip(*map_threads(totals, strips, n_jobs), strict=True)
     colours = np.sum(sums, axis=0) / np.where(counts, counts, np.nan)[:, None]
-    converged = all(mixture.converged_ for mixture in mixtures)
     return Segmentation(
         labels, pixels, tuple(mixtures), converged, sum(scores), shares, colours, tuple(notes)
     )
@@ -183,62 +181,62 @@ def _loaded(image: ArrayLike | FilePath) -> np.ndarray:
     return read_image(image) if isinstance(image, str | os.PathLike) else np.asarray(image)
 
 
-def _field(image: np.ndarray, smoothness: float) -> Field:
+def _grid(image: np.ndarray, smoothness: float) -> PixelGrid:
     if not 0 <= settings.number("smoothness", smoothness) <= 100:
         raise InputError(f"smoothness must be from 0 to 100, not {smoothness}")
     pixels, present = split_alpha(image)
     if not present.any():
         raise InputError("Every pixel of the image is transparent or NaN")
-    return Field(pixels, present, float(smoothness))
+    return PixelGrid(present, float(smoothness), pixels)
 
 
 def _label(
-    field: Field,
+    grid: PixelGrid,
     n_components: Counts | GaussianMixture,
     box: Sequence[int] | None,
     scribbles: ArrayLike | FilePath | None,
     random_state: Seed,
     n_jobs: int | None,
-) -> tuple[np.ndarray, list[GaussianMixture], list[str]]:
+) -> tuple[np.ndarray, list[GaussianMixture], bool, list[str]]:
     guided, rng, notes = box is not None or scribbles is not None, settings.generator_from(random_state), []
     # The inner fits are cut short on purpose, and what they have to say is not about the result.
     with serial_blas(), warnings.catch_warnings(action="ignore", category=UserWarning):
         if hasattr(n_components, "fit"):
-            mixture = _checked_mixture(n_components, field, guided)
-            return _apply(mixture, field, n_jobs), [mixture], []
-        counts = component_counts(n_components)
+            mixture = _checked_mixture(n_components, grid, guided)
+            return _apply(mixture, grid, n_jobs), [mixture], mixture.converged_, []
+        counts = settings.component_counts(n_components)
         if counts and max(counts) > MAX_REGIONS:
             raise InputError(f"n_components can be at most {MAX_REGIONS} for an image, not {max(counts)}")
         if guided:
             strokes = read_scribbles(scribbles) if isinstance(scribbles, str | os.PathLike) else scribbles
-            known = known_sides(field.present.shape, box, strokes)
+            known = known_sides(grid.present.shape, box, strokes)
             n_colours = max(counts or [_COLOURS_PER_SIDE])
-            labels, mixtures = cut_out(field, known, box is not None, n_colours, rng, n_jobs)
+            labels, mixtures, converged = cut_out(grid, known, box is not None, n_colours, rng, n_jobs)
             if labels.max() < 1:
                 notes.append("Nothing in the box differs from its surroundings: add foreground scribbles.")
         else:
-            mixtures = [fit_palette(field.sample(), counts or list(_AUTO_COUNTS), rng)]
-            labels = _apply(mixtures[0], field, n_jobs)
+            mixture, converged = fit_palette(grid.sample(), counts or list(_AUTO_COUNTS), rng)
+            labels, mixtures = _apply(mixture, grid, n_jobs), [mixture]
             if counts and (found := mixtures[0].n_components_) < min(counts):
                 notes.append(
                     f"The image holds only {found} of the {min(counts)} regions that were asked for."
                 )
-    if not mixtures[0].converged_:
+    if not converged:
         notes.append("Some pixels were still changing regions when the fit stopped.")
-    return labels, mixtures, notes
+    return labels, mixtures, converged, notes
 
 
-def _apply(mixture: GaussianMixture, field: Field, n_jobs: int | None) -> np.ndarray:
-    density = density_of(mixture, field.smoothness)
-    return field.labels(lambda tile: field[tile].evidence(density), n_jobs)
+def _apply(mixture: GaussianMixture, grid: PixelGrid, n_jobs: int | None) -> np.ndarray:
+    density = density_of(mixture, grid.smoothness)
+    return grid.labels(lambda tile: grid[tile].evidence_of(density), n_jobs)
 
 
-def _checked_mixture(mixture: object, field: Field, guided: bool) -> GaussianMixture:
+def _checked_mixture(mixture: object, grid: PixelGrid, guided: bool) -> GaussianMixture:
     if not isinstance(mixture, GaussianMixture) or guided:
         raise InputError("Only a latentia GaussianMixture can be applied, and without a box or scribbles")
-    if len(mixture.model_.schema.names) != field.pixels.shape[2]:
+    if len(mixture.model_.schema.names) != grid.pixels.shape[2]:
         raise InputError(
             f"The mixture was fitted to {mixture.n_features_in_} channel(s), "
-            f"but the image has {field.pixels.shape[2]}"
+            f"but the image has {grid.pixels.shape[2]}"
         )
     return mixture

@@ -1,12 +1,17 @@
 """Arithmetic on covariances that are either matrices (R, K, D, D) or diagonals (R, K, D)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from latentia.backends.numba.matrices import whiteners
 from latentia.core.domains import Domain, Shape, above
 from latentia.core.statistics import square
-from latentia.kernels.matrices import whiteners
+
+
+def are_diagonal(covariances: np.ndarray) -> bool:
+    """Whether these are diagonals (R, K, D), as opposed to matrices (R, K, D, D)."""
+    return covariances.ndim == 3
 
 
 class Precision(NamedTuple):
@@ -15,13 +20,13 @@ class Precision(NamedTuple):
 
     @classmethod
     def of(cls, covariances: np.ndarray) -> "Precision":
-        if covariances.ndim == 3:
+        if are_diagonal(covariances):
             return cls(1 / np.sqrt(covariances), np.log(covariances).sum(axis=-1))
         return cls(*whiteners(covariances))
 
     @property
     def inverse(self) -> np.ndarray:
-        return self.factor**2 if self.factor.ndim == 3 else self.factor.swapaxes(-1, -2) @ self.factor
+        return self.factor**2 if are_diagonal(self.factor) else self.factor.swapaxes(-1, -2) @ self.factor
 
     def trace_with(self, matrices: np.ndarray) -> np.ndarray:
         """trace(inverse @ matrices)"""
@@ -43,27 +48,27 @@ def positive_definite(shape: Shape) -> Domain:
 
 
 def diagonal(covariances: np.ndarray) -> np.ndarray:
-    return covariances if covariances.ndim == 3 else covariances.diagonal(axis1=-2, axis2=-1)
+    return covariances if are_diagonal(covariances) else covariances.diagonal(axis1=-2, axis2=-1)
 
 
 def plus_diagonal(covariances: np.ndarray, amounts: np.ndarray | float) -> np.ndarray:
-    if covariances.ndim == 3:
+    if are_diagonal(covariances):
         return covariances + amounts
     total = np.array(covariances, order="C")
     total.reshape(*total.shape[:2], -1)[..., :: total.shape[-1] + 1] += amounts
     return total
 
 
-def below(covariances: np.ndarray, floor: np.ndarray) -> Any:
+def below(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """Which covariances (R, K) are narrower than diag(floor) in some direction."""
-    if covariances.ndim == 3:
-        return (covariances < floor).any(axis=-1)
+    if are_diagonal(covariances):
+        return np.asarray((covariances < floor).any(axis=-1))
     return np.isnan(whiteners(plus_diagonal(covariances, -floor))[1])
 
 
 def raise_to(covariances: np.ndarray, floor: np.ndarray, which: np.ndarray) -> np.ndarray:
     """The most likely covariances that are nowhere narrower than diag(floor)."""
-    if covariances.ndim == 3:
+    if are_diagonal(covariances):
         return np.maximum(covariances, floor)
     if not which.any():
         return covariances

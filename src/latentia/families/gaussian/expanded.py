@@ -5,11 +5,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from latentia.backends.base import Linear
+from latentia.backends.features import CONSTANT, Feature, observed, product
 from latentia.core.statistics import Moments
-from latentia.families.base import Linear
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
-from latentia.kernels.features import CONSTANT, Feature, observed, product
 
 # Expanded products cancel. A log density's error is about 1e-16 times `_reach`, the squared distance
 # of a mean from the centre in the component's own standard deviations.
@@ -72,7 +72,7 @@ class Expansion:
         z = z if complete else np.where(seen, z, 0)
         first = (flat @ z.T).reshape(*shape, -1)
         if self.is_diagonal or not complete:
-            # Starting from independent columns leaves it to EM to find the correlations behind the gaps.
+            # Starting from independent columns leaves it to EM to find the correlations.
             counts = (
                 total[..., None]
                 if complete

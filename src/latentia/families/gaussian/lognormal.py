@@ -1,20 +1,25 @@
 """Positive measurements whose logarithms are Gaussian."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.backends.features import Feature, logarithm
+from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.errors import InputError
-from latentia.core.storage import stored
-from latentia.families.base import Family, Trait
-from latentia.families.gaussian.family import Gaussian, GaussianParameters
-from latentia.kernels.features import Feature, logarithm
+from latentia.core.statistics import Moments
+from latentia.families.base import Family, Marginal
+from latentia.families.capabilities import Bounded
+from latentia.families.columns import Role
+from latentia.families.gaussian.elliptical import MeansAndCovariances
+from latentia.families.gaussian.family import Gaussian
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Lognormal(Gaussian):
+class Lognormal(Gaussian, Bounded[MeansAndCovariances, Moments]):
     """Independent columns above 0, whose logarithms are normal.
 
     The parameters are the `means` and `covariances` (variances) of the logarithms, of shape
@@ -36,6 +41,7 @@ class Lognormal(Gaussian):
 
     name = "lognormal"
     support = "numbers above 0"
+    is_transformed = True
 
     covariance_type: str | None = "diag"
 
@@ -43,7 +49,7 @@ class Lognormal(Gaussian):
         if not self.structure.is_diagonal:
             raise InputError("Lognormal columns are independent: covariance_type must be a diagonal one")
 
-    def outside_support(self, values: np.ndarray, companion: np.ndarray | None) -> np.ndarray:
+    def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray:
         return values <= 0
 
     def values(self, block: Block) -> np.ndarray:
@@ -55,15 +61,17 @@ class Lognormal(Gaussian):
     def log_base(self, block: Block) -> np.ndarray:
         return -np.nansum(self.values(block), axis=0)
 
-    def traits(self, parameters: GaussianParameters, n_components: int) -> list[Trait]:
+    def marginals(self, parameters: MeansAndCovariances, n_components: int) -> list[Marginal]:
         means = np.exp(parameters.means + parameters.covariances / 2)
         deviations = means * np.sqrt(np.expm1(parameters.covariances))
-        return [Trait(*line) for line in zip(self.columns.names, means.T, deviations.T, strict=True)]
+        return [Marginal(*line) for line in zip(self.columns.names, means.T, deviations.T, strict=True)]
 
     def draw(
-        self, parameters: GaussianParameters, block: Block, components: np.ndarray, rng: np.random.Generator
+        self, parameters: MeansAndCovariances, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         return np.exp(super().draw(parameters, block, components, rng))
 
-    def guess(self, parameters: GaussianParameters, block: Block, responsibilities: np.ndarray) -> np.ndarray:
-        return Family.guess(self, parameters, block, responsibilities)
+    def impute(
+        self, parameters: MeansAndCovariances, block: Block, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        return Family.impute(self, parameters, block, responsibilities)

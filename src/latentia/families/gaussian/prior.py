@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.core.archive import Document
+from latentia.core.domains import Domain
 from latentia.core.errors import InputError
+from latentia.core.section import Section
 from latentia.core.statistics import Moments, per_matrix, square
-from latentia.core.storage import stored
 from latentia.families.gaussian.algebra import Precision, positive_definite
 from latentia.families.gaussian.structures import Structure
 from latentia.families.priors import NormalInverseWishart, fitted_to
 
 
-@stored
 @dataclass(frozen=True)
 class GaussianPrior:
     """Each component's log prior is -(count * log det + trace(precision @ scatter)) / 2, plus its mean's."""
@@ -49,6 +50,20 @@ class GaussianPrior:
         if (scatter.ndim == 1) != structure.is_diagonal:
             scatter = np.diag(scatter)
         return cls(mean, prior.mean_precision, scatter / sharers, count / sharers + 1)
+
+    def saved(self) -> Document:
+        return {
+            "mean": self.mean,
+            "mean_precision": self.mean_precision,
+            "scatter": self.scatter,
+            "count": self.count,
+        }
+
+    @classmethod
+    def restored(cls, saved: Section, size: int, is_diagonal: bool) -> "GaussianPrior":
+        mean = saved.array("mean", Domain((size,)))
+        scatter = saved.array("scatter", Domain((size,) if is_diagonal else (size, size)))
+        return cls(mean, saved.number("mean_precision", 0), scatter, saved.number("count", 0))
 
     def update(self, data: Moments, fixed_mean: np.ndarray | None) -> Moments:
         """The posterior mode, with the weight that it carries into a structure's M-step."""

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.backends.numba.matrices import rotate_jointly, whiteners
 from latentia.core.errors import InputError
 from latentia.core.statistics import TINY, per_matrix
-from latentia.core.storage import stored
-from latentia.kernels.matrices import rotate_jointly, whiteners
+from latentia.families.gaussian.algebra import are_diagonal
 
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ALIASES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
@@ -21,7 +21,6 @@ _INNER_STEPS = 2
 _WIDEST_RANGE, _JACOBI_SWEEPS = 1e8, 10
 
 
-@stored
 @dataclass(frozen=True)
 class Structure:
     volume: str
@@ -91,7 +90,7 @@ class Structure:
             return np.repeat(_pool(own, shares), own.shape[1], axis=1)
         for _ in range(_INNER_STEPS):
             shape = _pool(own, shares / volumes)
-            if own.ndim == 3:
+            if are_diagonal(own):
                 volumes = (own / shape).mean(axis=-1)
             else:
                 whitener = whiteners(shape)[0]
@@ -116,7 +115,7 @@ def _pool(by_component: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def _volumes(covariances: np.ndarray) -> np.ndarray:
     """The D-th root of each determinant."""
-    logs = np.log(covariances).sum(axis=-1) if covariances.ndim == 3 else whiteners(covariances)[1]
+    logs = np.log(covariances).sum(axis=-1) if are_diagonal(covariances) else whiteners(covariances)[1]
     return np.exp(logs / covariances.shape[-1])
 
 

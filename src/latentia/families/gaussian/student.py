@@ -5,31 +5,39 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from latentia.backends.base import Collector, General
+from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
 from latentia.core.statistics import Moments
-from latentia.core.storage import stored
 from latentia.core.trees import ArrayTree
-from latentia.families.base import Collector, General
 from latentia.families.gamma import solve_shape
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import AroundMeans, Ellipses
-from latentia.families.gaussian.family import Gaussian, GaussianParameters
+from latentia.families.gaussian.elliptical import Elliptical, MeansAndCovariances
 
 _FIRST_FREEDOM, _LEAST_FREEDOM, _MOST_FREEDOM = 6.0, 0.5, 200.0
 
 
-@stored
 @dataclass(frozen=True)
-class StudentParameters:
-    means: np.ndarray
-    covariances: np.ndarray  # The scale matrices. The variance is larger by df / (df - 2).
+class StudentParameters(MeansAndCovariances):
+    """The `covariances` are the scale matrices. The variance is larger by df / (df - 2)."""
+
     degrees_of_freedom: np.ndarray  # (R, K)
+
+
+@dataclass(frozen=True)
+class StudentStatistics:
+    """Where u is a row's hidden factor."""
+
+    moments: Moments  # Weighted by responsibility times E[u].
+    counts: np.ndarray  # (R, K)
+    spread: np.ndarray  # (R, K): the weighted sum of E[u - log u - 1]
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Student(Gaussian):
+class Student(Elliptical[StudentParameters, StudentStatistics]):
     """Jointly t-distributed columns, for heavy tails. Each component learns its degrees of freedom.
 
     The parameters are `means`, of shape (n_components, n_columns); `covariances`, which are the scale
@@ -53,6 +61,8 @@ class Student(Gaussian):
     """
 
     name = "student"
+    parameter_type = StudentParameters
+    collapses_alone = True  # Its tails can take all other rows, once a share df / (df + D) are tied.
 
     def density(self, parameters: StudentParameters, missing: bool) -> General:
         ellipses = Ellipses(parameters.means, Precision.of(parameters.covariances))
@@ -60,7 +70,7 @@ class Student(Gaussian):
         freedom = parameters.degrees_of_freedom.reshape(-1, 1)
 
         def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
-            rows, gaps, stretch, log_determinants = around.measure(block)
+            rows, conditionals, stretch, log_determinants = around.measure(block)
             stretch /= freedom
             log_density = np.log1p(stretch)
             stretch += 1
@@ -71,47 +81,43 @@ class Student(Gaussian):
                 - (log_determinants + rows.n_observed * np.log(np.pi * freedom)) / 2
             )
 
-            def statistics(weights: np.ndarray) -> tuple[Moments, np.ndarray, np.ndarray]:
+            def statistics(weights: np.ndarray) -> StudentStatistics:
                 weights = rows.patterns.arrange(weights.reshape(stretch.shape))
-                trusted = (
-                    weights * rows.by_row(2 * shape / freedom) / stretch
-                )  # Times the expected factor, u.
+                scaled = weights * rows.by_row(2 * shape / freedom) / stretch  # Times E[u].
                 by_pattern = rows.patterns.totals(weights)
                 log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
                     weights, log_density
                 )
                 moments = around.moments(
-                    trusted.sum(axis=1), *ellipses.scatter(rows, gaps, trusted, by_pattern)
+                    scaled.sum(axis=1), *ellipses.scatter(rows, conditionals, scaled, by_pattern)
                 )
                 counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
-                return (
-                    moments,
-                    counts,
-                    np.maximum(moments.weight - log_factors.reshape(ellipses.shape) - counts, 0),
-                )
+                spread = np.maximum(moments.weight - log_factors.reshape(ellipses.shape) - counts, 0)
+                return StudentStatistics(moments, counts, spread)
 
             total = rows.by_row(constant) - rows.by_row(shape) * log_density
             return rows.patterns.restore(total).reshape(*ellipses.shape, -1), statistics
 
         return evaluate
 
-    def maximize(
-        self, statistics: tuple[Moments, np.ndarray, np.ndarray], previous: StudentParameters
-    ) -> StudentParameters:
-        moments, counts, spread = statistics
-        freedom = np.maximum(2 * solve_shape(spread / counts, _MOST_FREEDOM / 2), _LEAST_FREEDOM)
-        return StudentParameters(
-            *self._estimate(moments, counts, previous), self._held("degrees_of_freedom", freedom, previous)
-        )
+    def maximize(self, statistics: StudentStatistics, previous: StudentParameters) -> StudentParameters:
+        means, scales = self._estimate(statistics.moments, statistics.counts, previous)
+        freedom = 2 * solve_shape(statistics.spread / statistics.counts, _MOST_FREEDOM / 2)
+        freedom = self._held("degrees_of_freedom", np.maximum(freedom, _LEAST_FREEDOM), previous)
+        return StudentParameters(means, scales, freedom)
 
     def start(self, block: Block, weights: np.ndarray) -> StudentParameters:
-        normal = super().start(block, weights)
-        return StudentParameters(normal.means, normal.covariances, np.full(weights.shape[:2], _FIRST_FREEDOM))
+        moments = self.partition_moments(block, weights)
+        means, scales = self._estimate(moments, moments.weight, None)
+        return StudentParameters(means, scales, np.full(weights.shape[:2], _FIRST_FREEDOM))
+
+    def non_negative(self, statistics: StudentStatistics) -> StudentStatistics:
+        return StudentStatistics(statistics.moments.non_negative(), np.array(True), np.array(True))
 
     def domains(self, parameters: StudentParameters, n_components: int) -> dict[str, Domain]:
         return super().domains(parameters, n_components) | {"degrees_of_freedom": above(0, (n_components,))}
 
-    def count_parameters(self, parameters: GaussianParameters, n_components: int) -> dict[str, int]:
+    def count_parameters(self, parameters: StudentParameters, n_components: int) -> dict[str, int]:
         return super().count_parameters(parameters, n_components) | {"degrees_of_freedom": n_components}
 
     def draw(
@@ -131,11 +137,6 @@ class Student(Gaussian):
         return np.nan_to_num(
             np.clip(3 * (values - middle) / np.where(high > low, high - low, self.spread[:, None]), -4, 4)
         )
-
-    @property
-    def collapses_alone(self) -> bool:
-        """Its tails can take all other rows, once a share df / (df + D) of the rows are tied."""
-        return True
 
     def standardize(self, parameters: StudentParameters) -> ArrayTree:
         return super().standardize(parameters), 1 / parameters.degrees_of_freedom

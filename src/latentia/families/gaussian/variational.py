@@ -7,41 +7,49 @@ are those stated here times the number of sharers, which is scikit-learn's conve
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from latentia.core.arguments import learnt, stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
+from latentia.core.section import Section
 from latentia.core.statistics import Moments, per_matrix, square
-from latentia.core.storage import stored
-from latentia.families.base import Family, state
 from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
-from latentia.families.gaussian.family import Gaussian
+from latentia.families.gaussian.elliptical import MeansAndCovariances
+from latentia.families.gaussian.family import Normal
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.families.gaussian.student import Student, StudentParameters
 
 
-@stored
 @dataclass(frozen=True)
-class NormalWishart:
-    means: np.ndarray
-    covariances: np.ndarray  # The inverse of the expected precision.
+class NormalWishart(MeansAndCovariances):
+    """The `covariances` are the inverses of the expected precisions."""
+
     mean_precision: np.ndarray  # (R, K)
     degrees_of_freedom: np.ndarray  # (R, K)
 
 
 @stored
 @dataclass(frozen=True, eq=False)
-class VariationalGaussian(Gaussian):
+class VariationalGaussian(Normal[NormalWishart]):
     """The density is the expected log density, and the log prior is minus the KL divergence."""
 
-    _: KW_ONLY
-    prior: GaussianPrior = state()
+    name = "gaussian"
+    parameter_type = NormalWishart
 
-    def maximize(self, statistics: Moments, previous: Any) -> NormalWishart:
+    _: KW_ONLY
+    prior: GaussianPrior = learnt()
+
+    def calibrated(self, calibration: Section) -> Self:
+        if not calibration.has("prior"):
+            raise calibration.refusal("prior", "be given for a variational mixture")
+        return super().calibrated(calibration)
+
+    def maximize(self, statistics: Moments, previous: NormalWishart | None) -> NormalWishart:
         covariance = algebra.plus_diagonal(statistics.covariance * self.units, self.ridge or 0.0)
         data = Moments(statistics.weight, self.centre + statistics.mean * self.spread, covariance)
         posterior = self.prior.update(data, None)
@@ -78,7 +86,7 @@ class VariationalGaussian(Gaussian):
         )  # fmt: skip
         return -(of_means + of_precisions).sum(axis=1) / 2
 
-    def predictive(self, parameters: NormalWishart) -> tuple[list[Family], list[StudentParameters]]:
+    def predictive(self, parameters: NormalWishart) -> tuple[list[Student], list[StudentParameters]]:
         """The posterior predictive density: one Student's t, or one for each independent column."""
         freedom = self._sharers(parameters) * parameters.degrees_of_freedom
         student_freedom = freedom - self._block_size + 1

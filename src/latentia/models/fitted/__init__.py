@@ -1,7 +1,1 @@
-"""A fitted model: everything that is needed to apply a fit to rows, and nothing of how it was found."""
-
-from latentia.models.fitted.base import FittedModel
-from latentia.models.fitted.markov import FittedChain, Forecast
-from latentia.models.fitted.mixture import FittedMixture
-
-__all__ = ["FittedChain", "FittedMixture", "FittedModel", "Forecast"]
+"""A fitted model: all that is needed to apply a fit to rows, to describe it and to go on from it."""

@@ -2,24 +2,50 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from latentia.backends.base import Densities
+from latentia.backends.numba import backend as host
+from latentia.core.archive import Document
 from latentia.core.block import Block, join
+from latentia.core.domains import non_negative
+from latentia.core.section import Section
 from latentia.core.threads import serial_blas
+from latentia.families.gaussian.variational import VariationalGaussian
 from latentia.inputs.opening import Input
 from latentia.models.dependence import solved
-from latentia.models.emissions import Plan
-from latentia.models.fitted.base import FittedModel
-from latentia.models.mixture import MixtureModel, MixtureParameters, most_probable, probabilities
+from latentia.models.emissions import ByFamily
+from latentia.models.fitted.table import FittedTableModel
+from latentia.models.latents.mixture import MixtureModel, MixtureParameters, MixtureStatistics
+from latentia.models.latents.partitioned import Common
+from latentia.models.latents.variational import VariationalMixture
+from latentia.models.weights import POSTERIORS, Proportions
 
-_MOST_PLANS = 8  # One for each pattern of columns with blanks.
+_MOST_KEPT = 8  # One for each pattern of columns with missing cells.
 
 
-@dataclass(frozen=True, eq=False)
-class FittedMixture(FittedModel):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
     model: MixtureModel
-    parameters: MixtureParameters
+
+    def _saved_structure(self) -> Document:
+        weighting = self.model.weighting
+        return {"weighting": weighting.name, "prior_counts": weighting.prior_counts}
+
+    @classmethod
+    def _restored_structure(
+        cls, saved: Section, common: Common, emissions: ByFamily
+    ) -> tuple[MixtureModel, MixtureParameters]:
+        parameters = MixtureParameters(saved.section("parameters").numbers("weights")[None], emissions)
+        kind = saved.choice("weighting", [Proportions.name, *POSTERIORS])
+        if [isinstance(family, VariationalGaussian) for family in common["emissions"].families] == [True]:
+            posterior = POSTERIORS[kind](saved.number("prior_counts", 1e-300))
+            return VariationalMixture(weighting=posterior, **common), parameters
+        shape = (common["n_components"],) if saved.numbers("prior_counts").ndim else ()
+        weighting = Proportions(saved.array("prior_counts", non_negative(shape)))
+        return MixtureModel(weighting=weighting, **common), parameters
 
     @property
     def shares(self) -> np.ndarray:
@@ -27,12 +53,14 @@ class FittedMixture(FittedModel):
         return weights / weights.sum()
 
     @cached_property
-    def predictive(self) -> "FittedMixture":
+    def predictive(self) -> Self:
         model, parameters = self.model.predictive(self.parameters)
         return self if model is self.model else replace(self, model=model, parameters=parameters)
 
     def predict(self, source: Input) -> np.ndarray:
-        return self.per_row(source, lambda block: most_probable(self.plan(block), block), (), np.int64)
+        return self.per_row(
+            source, lambda block: host.most_probable(block, self._densities(block)), (), np.int64
+        )
 
     def predict_proba(self, source: Input) -> np.ndarray:
         return self.per_row(source, lambda block: self.responsibilities(block).T, (self.n_components,), float)
@@ -49,7 +77,7 @@ class FittedMixture(FittedModel):
 
     def responsibilities(self, block: Block) -> np.ndarray:
         """(K, rows)."""
-        return probabilities(self.plan(block), block)
+        return host.responsibilities(block, self._densities(block))
 
     def incomplete_rows(self, source: Input) -> Block:
         """The rows that have a missing cell."""
@@ -68,26 +96,26 @@ class FittedMixture(FittedModel):
         with serial_blas():
             shares = self.responsibilities(block)
             if rng is None:
-                return self.filled_by(block, lambda family, own: family.guess(own, block, shares))
+                return self.filled_by(block, lambda family, own: family.impute(own, block, shares))
             components = (rng.random(block.n_rows) > shares.cumsum(axis=0)[:-1]).sum(axis=0)
             return self.filled_by(block, lambda family, own: family.draw(own, block, components, rng))
 
-    def plan(self, block: Block) -> Plan:
-        """Kept, since making one costs more than applying it to a few rows."""
-        missing = block.missing_columns()
-        if (plan := self._plans.get(missing.tobytes())) is None:
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[missing.tobytes()] = self.model.plan(self.parameters, missing)
-        return plan
+    def _densities(self, block: Block) -> Densities:
+        """Kept, since preparing them costs more than applying them to a few rows."""
+        missing, kept = block.missing_columns(), self._kept_densities
+        if (densities := kept.get(missing.tobytes())) is None:
+            if len(kept) >= _MOST_KEPT:
+                kept.clear()
+            densities = kept[missing.tobytes()] = self.model.densities(self.parameters, missing)
+        return densities
 
     @cached_property
-    def _plans(self) -> dict[bytes, Plan]:
+    def _kept_densities(self) -> dict[bytes, Densities]:
         return {}
 
     def _row_scores(self, block: Block) -> np.ndarray:
-        return self.model.row_scores(self.predictive.plan(block), block)
+        return self.model.row_scores(self.predictive._densities(block), block)
 
-    def _verdict(self, block: Block) -> np.ndarray:
+    def _assignment(self, block: Block) -> np.ndarray:
         shares = self.responsibilities(block)
         return np.array([shares.argmax(axis=0), shares.max(axis=0), self._row_scores(block)]).T

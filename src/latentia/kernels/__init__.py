@@ -1,1 +1,0 @@
-"""Inner-loop arithmetic. A kernel takes arrays and knows no prior, structure or stopping rule."""

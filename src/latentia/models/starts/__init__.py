@@ -1,0 +1,1 @@
+"""Partitions of the rows, from which runs start."""

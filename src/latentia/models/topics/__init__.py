@@ -1,0 +1,1 @@
+"""pLSA and LDA."""

@@ -1,0 +1,1 @@
+"""The variational autoencoder's networks and their training."""

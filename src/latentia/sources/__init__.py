@@ -1,1 +1,0 @@
-"""Where the rows live, which decides where the work runs."""
