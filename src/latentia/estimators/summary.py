@@ -112,7 +112,7 @@ def figure(value: float, spread: float) -> str:
 
 
 def contrasts_of(shares: np.ndarray, marginals: list[Marginal]) -> np.ndarray:
-    """(traits, K): how far each component's mean is from the whole table's, in its standard deviations."""
+    """(marginals, K): how far each component's mean is from the whole table's, in its standard deviations."""
     means = np.array([marginal.means for marginal in marginals]).reshape(-1, len(shares))
     deviations = np.array([marginal.deviations for marginal in marginals]).reshape(means.shape)
     offsets = means - (means @ shares)[:, None]
@@ -120,7 +120,7 @@ def contrasts_of(shares: np.ndarray, marginals: list[Marginal]) -> np.ndarray:
 
 
 def telling_marginals(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
-    """The traits in which the components differ most, in the table's order."""
+    """The marginals in which the components differ most, in the table's order."""
     return np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_MARGINALS])
 
 

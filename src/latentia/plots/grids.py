@@ -50,7 +50,8 @@ def profiles(model: TableEstimator, ax: Axes | None = None) -> Axes:
     )
     style.label(ax.xaxis, fitted.noun, range(len(shares)))
     style.label(ax.yaxis, "", [marginals[t].label for t in telling], 32)
-    style.note(ax, f"{len(telling)} of {len(marginals):,} lines" * (len(telling) < len(marginals)))
+    if len(telling) < len(marginals):
+        style.note(ax, f"{len(telling)} of {len(marginals):,} lines")
     return ax
 
 
@@ -128,7 +129,8 @@ def topics(model: TopicEstimator, n_words: int = 10, ax: Axes | None = None) -> 
             ax.text(left + 0.91, line, f"{chance:.1%}", va="center", ha="right", fontsize=7, color=style.GREY)
     ax.set(xlim=(0, min(len(shown), _TOPICS_ACROSS)), ylim=(n_lines - 1, -1))
     ax.set_axis_off()
-    style.note(ax, f"the first {len(shown)} of {len(found):,} topics" * (len(shown) < len(found)))
+    if len(shown) < len(found):
+        style.note(ax, f"the first {len(shown)} of {len(found):,} topics")
     return ax
 
 

@@ -14,7 +14,7 @@ from latentia.core.block import Block
 from latentia.inputs.corpus import entries, lengths
 
 SWEEPS = 20  # Before the merge, and again after it.
-PRIOR = 0.1  # Imagined words, in each cell of both tables.
+PRIOR = 0.1  # Pseudo-counts, in each cell of both tables.
 _SURPLUS = 1.5
 _OWNERSHIP = 5
 
