@@ -9,6 +9,8 @@ import pytest
 from released_models import FOLDER, MODELS, answer
 from released_options import CASES, REALS, answers
 from scipy import stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import ROOT, blobs
 
 import latentia
@@ -207,3 +209,55 @@ def test_any_edit_of_a_fit_is_refused_or_harmless(name, tmp_path):
             except (ModelFileError, InputError):
                 n_refused += 1
     assert n_refused > 50
+
+
+def reloaded(model, tmp_path):
+    model.save(tmp_path / "model.latentia")
+    return latentia.load(tmp_path / "model.latentia")
+
+
+def test_a_step_of_a_pipeline_is_saved(tmp_path):
+    pipeline = make_pipeline(StandardScaler(), latentia.GaussianMixture(2, random_state=0)).fit(REALS)
+    assert np.array_equal(reloaded(pipeline[-1], tmp_path).means_, pipeline[-1].means_)
+
+
+@latentia.families.stored
+class Passing(latentia.GaussianMixture):
+    def __init__(self, n_components=2, **others):
+        super().__init__(n_components, **others)
+
+
+def test_a_subclass_that_passes_its_arguments_on_is_saved(tmp_path):
+    model = Passing(covariance_type="spherical", random_state=0).fit(REALS)
+    loaded = reloaded(model, tmp_path)
+    assert (loaded.covariance_type, loaded.score(REALS)) == ("spherical", model.score(REALS))
+
+
+def test_a_users_note_is_kept(tmp_path):
+    model = latentia.GaussianMixture(2, random_state=0).fit(REALS)
+    model.notes_.append("checked")
+    assert reloaded(model, tmp_path).partial_fit(REALS).notes_ == ["checked"]
+
+
+def test_a_date_is_refused_by_name(tmp_path):
+    model = latentia.GaussianMixture(1).fit(REALS)
+    model.made = np.datetime64("2020-01-01")
+    with pytest.raises(ModelFileError, match="datetime64"):
+        reloaded(model, tmp_path)
+
+
+def test_pruned_topics_and_an_array_of_words_are_saved(tmp_path):
+    counts = np.random.default_rng(0).poisson(np.repeat(np.eye(3), 2, axis=1).repeat(10, axis=0) * 5 + 0.1)
+    model = latentia.LDA(3, random_state=0).fit(counts)
+    shares = model.weights_[[0, 2]]
+    model.components_, model.vocabulary_ = model.components_[[0, 2]], np.array(list("abcdef"))
+    loaded = reloaded(model, tmp_path)
+    assert loaded.top_words(1) == model.top_words(1)
+    assert loaded.weights_ == pytest.approx(shares / shares.sum())
+
+
+@pytest.mark.parametrize("name", ["rounded_transitions", "unscaled_weights", "one_triangle", "pruned_topics"])
+def test_a_file_of_version_1_that_was_edited_before_saving_predicts_as_it_did(name):
+    record = np.load(FOLDER / "v1" / "edited" / f"{name}.npz")
+    model = latentia.load(FOLDER / "v1" / "edited" / f"{name}.latentia")
+    assert np.array_equal(model.predict(record["rows"]), record["predictions"])

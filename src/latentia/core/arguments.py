@@ -78,7 +78,9 @@ def encoded(value: object) -> Entry:
     match value:
         case np.ndarray() if value.dtype == object:
             return {"objects": encoded(value.tolist())}
-        case None | bool() | int() | float() | str() | np.generic() | np.ndarray():
+        case np.generic() | np.ndarray() if value.dtype.kind in "biufU":
+            return value
+        case None | bool() | int() | float() | str():
             return value
         case PathLike():
             return fspath(value)

@@ -13,7 +13,7 @@ from latentia.core.errors import InputError
 
 Shape = tuple[int, ...]
 
-SUM_TOLERANCE = 1e-6  # Lets probabilities that were normalised in float32 through.
+SUM_TOLERANCE = 0.01  # Lets probabilities that were rounded to a few digits through.
 
 
 class Domain(NamedTuple):

@@ -41,10 +41,10 @@ class Saveable(ABC):
 
     @abstractmethod
     def _fitted_names(self) -> Collection[str]:
-        """The attributes that `_restore_fit` sets."""
+        """The attributes that `_restore_fit` sets, and any that no file holds."""
 
     def _saved_arguments(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _argument_names(type(self))}
 
     def _document(self) -> Document:
         fit, arguments, own = self._saved_fit(), self._saved_arguments(), self._fitted_names()
@@ -63,9 +63,9 @@ class Saveable(ABC):
             raise document.refusal("kind", f"be a {cls.__name__}")
         entries = {**document.section("attributes").entries, **document.section("arguments").entries}
         values = {name: decoded(entry) for name, entry in entries.items()}
-        model = kind(
-            **{name: values.pop(name) for name in inspect.signature(kind).parameters if name in values}
-        )
+        model = kind(**{name: values.pop(name) for name in _argument_names(kind) if name in values})
+        # A subclass may pass arguments on without naming them, and the fit is restored with those in place.
+        vars(model).update({name: values[name] for name in values.keys() & vars(model)})
         if document.has("fit"):
             model._restore_fit(document.section("fit"))
         for name in values:
@@ -73,6 +73,11 @@ class Saveable(ABC):
                 raise document.refusal("attributes", f"not replace {name}")
         vars(model).update(values)
         return model
+
+
+def _argument_names(kind: type) -> list[str]:
+    parameters = inspect.signature(kind).parameters.values()
+    return [own.name for own in parameters if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
 
 
 def read_model(path: FilePath, homes: Mapping[str, str]) -> Saveable:

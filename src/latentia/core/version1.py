@@ -10,22 +10,31 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from latentia.core.archive import Document
+from latentia.core.domains import SUM_TOLERANCE
 
 Node: TypeAlias = Any  # Of the old document.
 State: TypeAlias = dict[str, Node]
 
 # The attributes that version 2 holds in "fit", or derives from it. Any other was the user's own.
-_FITTED = re.compile(
-    r"""_(schema|dependences|model|statistics|counts|total_weight|rng|template|parameter_names|replicates|columns
-    |n_documents|n_features_out|centre|scale|seed|scene)
-    |(history|n_iter|converged|stop_reason|notes|log_likelihood|n_passes|selection|lower_bounds?|n_components
-    |covariance_type|n_parameters|outliers|n_features_in|feature_names_in|families|levels|left_out|precisions
-    |precisions_cholesky|weight_concentration|(weight_concentration|mean_precision|mean|degrees_of_freedom|covariance)_prior
-    |(doc_topic|topic_word)_prior|mixture|components|vocabulary|empty_documents
-    |n_inner_iter|likelihood
-    |(reconstruction|kl|validation)_history|weights|best_iter|noise_variance|active_components)_""",
-    re.VERBOSE,
+_RUN = (
+    "history_ n_iter_ converged_ stop_reason_ notes_ log_likelihood_ n_passes_ n_components_ "
+    "n_features_in_ feature_names_in_ "
 )
+_FITTED = {
+    "_schema": _RUN
+    + "_schema _dependences _model _statistics _counts _total_weight _rng _template _parameter_names "
+    "selection_ lower_bound_ lower_bounds_ covariance_type_ n_parameters_ outliers_ families_ levels_ "
+    "left_out_ precisions_ precisions_cholesky_ weights_ weight_concentration_ weight_concentration_prior_ "
+    "mean_precision_prior_ mean_prior_ degrees_of_freedom_prior_ covariance_prior_",
+    "_replicates": _RUN + "_replicates mixture_ n_parameters_ families_ left_out_",
+    "_n_documents": _RUN
+    + "_n_documents _model _statistics _total_weight _columns _n_features_out selection_ components_ "
+    "vocabulary_ empty_documents_ n_inner_iter_ doc_topic_prior_ topic_word_prior_",
+    "_seed": _RUN
+    + "_seed _centre _scale _n_features_out n_parameters_ likelihood_ reconstruction_history_ kl_history_ "
+    "validation_history_ weights_ best_iter_ noise_variance_ active_components_",
+    "_scene": "_scene",
+}
 _REPAIRS = {
     "shrunk": r"The covariances are shrunk toward the pooled",
     "reseeded": r"A component collapsed or lost all its rows",
@@ -39,22 +48,23 @@ _WEIGHTINGS = {
 # The statistics that were tuples.
 _STUDENT = ("moments", "counts", "spread")
 _NEGATIVE_BINOMIAL = ("weight", "events", "exposure", "factor", "spread")
+_CHANCES = ("weights", "startprob", "transmat", "mixing")
 _TILE = 64
 
 
 def converted(model: Node) -> Document:
     state, fit = model["state"], None
-    marks = {"_schema": _table, "mixture_": _imputer, "components_": _topics, "_seed": _vae, "_scene": _scene}
-    for mark, convert in marks.items():
-        if state.get(mark) is not None:
-            fit = convert(state)
-            break
-    parameters = {_attribute(name) for name in state.get("_parameter_names", ())}
-    others = {
-        name: _value(node)
-        for name, node in state.items()
-        if not _FITTED.fullmatch(name) and name not in parameters
+    marks = {
+        "_schema": _table,
+        "_replicates": _imputer,
+        "_n_documents": _topics,
+        "_seed": _vae,
+        "_scene": _scene,
     }
+    own = {_attribute(name) for name in state.get("_parameter_names", ())}
+    if mark := next((mark for mark in marks if mark in state), None):
+        fit, own = marks[mark](state), own.union(_FITTED[mark].split())
+    others = {name: _value(node) for name, node in state.items() if name not in own}
     return {"kind": model["class"], "arguments": others, "fit": fit, "attributes": {}}
 
 
@@ -183,7 +193,7 @@ def _chain(state: State) -> Document:
 def _family(node: Node, parameters: State) -> Document:
     family = _plain(node)
     calibration, exposure = dict(family), family["columns"]["companion"]
-    if "follows" in family:
+    if _is_gaussian(family):
         calibration |= {"inherits_structure": family["follows"], "reg_covar": family["ridge"]}
     if "average_row" in family:
         calibration |= {"mean_features": family["average_row"], "prior": family["prior_sums"]}
@@ -196,16 +206,33 @@ def _family(node: Node, parameters: State) -> Document:
     }
 
 
+def _is_gaussian(family: State) -> bool:
+    return family.keys() >= {"follows", "ridge"}
+
+
 def _parameters(state: State, dependences: list[State]) -> State:
     """The estimator's attributes were the parameters. A template told whose each one was."""
     values = {name: _plain(state[_attribute(name)]) for name in state["_parameter_names"]}
     if "precisions_cholesky_" in state:
         values |= _from_scikit_learns_shapes(state, dependences[0]["free"] if dependences else slice(None))
+    values = {name: _as_it_was_used(name, own, state) for name, own in values.items()}
     in_order, template = iter(values.values()), _plain(state["_template"])
     parameters = {name: next(in_order) for name in template if name != "emissions"}
     return parameters | {
         "emissions": [{name: next(in_order) for name in own} for own in template["emissions"]]
     }
+
+
+def _as_it_was_used(name: str, values: Node, state: State) -> Node:
+    """Edits were not checked: chances counted in proportion, and a covariance by its lower triangle."""
+    kind, array = name.rpartition(".")[2], np.asarray(values)
+    if kind in _CHANCES and "weight_concentration_" not in state:
+        totals = array.sum(axis=-1, keepdims=True)
+        is_off = totals > 1 + SUM_TOLERANCE if kind == "weights" else np.abs(totals - 1) > SUM_TOLERANCE
+        return array / np.where(is_off, totals, 1)
+    if kind.endswith("covariances") and array.ndim == 3 and not np.allclose(array, array.mT, atol=0):
+        return np.tril(array) + np.tril(array, -1).mT
+    return values
 
 
 def _from_scikit_learns_shapes(state: State, free: np.ndarray | slice) -> dict[str, np.ndarray]:
@@ -235,9 +262,9 @@ def _statistics(state: State) -> Document | None:
     for place, family in enumerate(_plain(state["_model"])["emissions"]["families"]):
         own = statistics["emissions"][place]
         if isinstance(own, list) and (
-            "follows" in family or "average_row" in family
+            _is_gaussian(family) or "average_row" in family
         ):  # Not a user's own tuple.
-            names = _STUDENT if "follows" in family else _NEGATIVE_BINOMIAL
+            names = _STUDENT if _is_gaussian(family) else _NEGATIVE_BINOMIAL
             statistics["emissions"][place] = dict(zip(names, own, strict=True))
     return dict(_by_path(statistics))
 
@@ -255,14 +282,18 @@ def _imputer(state: State) -> Document:
 
 
 def _topics(state: State) -> Document:
-    statistics, n_topics = _by_path(_plain(state["_statistics"])), state["n_components_"]
+    statistics, n_topics = _by_path(_plain(state["_statistics"])), len(state["components_"])
+    if n_topics != state["n_components_"]:  # Topics were removed by hand.
+        statistics = {name: sums[:n_topics] if sums.ndim else sums for name, sums in statistics.items()}
+        statistics["words"] = state["components_"]
     if "log_mixes" in statistics:  # It was a mean.
         statistics["log_mixes"] = statistics["log_mixes"] * state["_total_weight"]
-    prior = np.full(n_topics, _plain(state.get("doc_topic_prior_", 1e-10)))  # pLSA's is a floor.
+    words = _plain(state["vocabulary_"])
+    prior = np.resize(_plain(state.get("doc_topic_prior_", 1e-10)), n_topics)  # pLSA's is a floor.
     return {
         "vocabulary": {
             "size": state["n_features_in_"],
-            "words": _plain(state["vocabulary_"]),
+            "words": None if words is None else list(map(str, words)),
             "columns": state["_columns"],
         },
         "n_components": n_topics,
@@ -295,8 +326,9 @@ def _vae(state: State) -> Document:
     }
 
 
-def _scene(state: State) -> Document:
-    scene = _plain(state["_scene"])
+def _scene(state: State) -> Document | None:
+    if (scene := _plain(state["_scene"])) is None:
+        return None
 
     def tiles(components: np.ndarray, absence: np.ndarray, owed_decay: np.ndarray) -> Document:
         rows = components.reshape(*components.shape[:2], -1, _TILE)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,6 +14,9 @@ from latentia.core.types import Seed
 from latentia.estimators import glossary
 from latentia.estimators.summary import Findings, Summary
 from latentia.models.fitted.diagnostics import Diagnostics
+
+# What a pipeline or a search hangs on its steps.
+_SCIKIT_LEARNS_OWN = {"_parent_callback_ctx", "_skl_callbacks", "_metadata_request"}
 
 
 @documented(setup=glossary.MIXTURE_SETUP)
@@ -67,6 +71,15 @@ class Estimator(Saveable, BaseEstimator):
         }
         self._publish({name: value for name, value in attributes.items() if value is not None})
 
+    def _edited_diagnostics(self, diagnostics: Diagnostics) -> Diagnostics:
+        """As the attributes now stand, such as with a note that the user has added."""
+        return replace(
+            diagnostics,
+            converged=bool(getattr(self, "converged_", diagnostics.converged)),
+            n_iter=int(getattr(self, "n_iter_", diagnostics.n_iter)),
+            notes=tuple(map(str, self.notes_)),
+        )
+
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") or name in self._published]:
             del self.__dict__[name]
@@ -76,7 +89,7 @@ class Estimator(Saveable, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first")
 
     def _fitted_names(self) -> frozenset[str]:
-        return self._published
+        return self._published | _SCIKIT_LEARNS_OWN
 
     def _saved_arguments(self) -> dict[str, object]:
         arguments = super()._saved_arguments()

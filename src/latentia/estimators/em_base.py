@@ -3,6 +3,7 @@
 import copy
 import warnings
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Generic, Self
 
 from sklearn.exceptions import ConvergenceWarning
@@ -83,7 +84,9 @@ class EMEstimator(Estimator, Generic[Fitted]):
     def _update(self, source: Input) -> Self:
         if (forgetting := settings.number("forgetting", self.forgetting)) >= 1:
             raise InputError(f"forgetting must be below 1, not {forgetting}")
-        self._adopt(online.update(self.model_, source, forgetting))
+        fitted = self.model_
+        edited = replace(fitted, diagnostics=self._edited_diagnostics(fitted.diagnostics))
+        self._adopt(online.update(edited, source, forgetting))
         return self
 
     def _begin_with(self, fitted: Fitted) -> Self:
@@ -108,7 +111,8 @@ class EMEstimator(Estimator, Generic[Fitted]):
                 | {"model": self._saved_candidate(row["model"])}
                 for row in self.selection_
             ]
-        return fitted.saved() | {"candidates": candidates}
+        edited = replace(fitted, diagnostics=self._edited_diagnostics(fitted.diagnostics))
+        return edited.saved() | {"candidates": candidates}
 
     def _saved_candidate(self, candidate: Estimator | None) -> Document | None:
         return None if candidate is None else candidate._document()

@@ -21,7 +21,7 @@ from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, 
 from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.base import Estimator
-from latentia.estimators.mixture import Mixture
+from latentia.estimators.mixture import Mixture, MixtureEstimator
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Findings
 from latentia.families import FamilyChoice, PriorChoice
@@ -74,7 +74,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     n_replicates: int
 
-    mixture_: Mixture
+    mixture_: MixtureEstimator
     n_components_: int
     n_parameters_: int
     families_: dict[str, str]
@@ -230,7 +230,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             fitted.model.check(own, "The replicates' {}".format)
         return [replace(fitted, parameters=self._replicates[number]) for number in chosen]
 
-    def _begin_with(self, mixture: Mixture, refits: list[MixtureParameters]) -> None:
+    def _begin_with(self, mixture: MixtureEstimator, refits: list[MixtureParameters]) -> None:
         self._forget_fit()
         shared = {name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)}
         self._publish({"mixture_": mixture, "_replicates": refits} | shared)
@@ -242,10 +242,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return {"mixture": self.mixture_._document(), "replicates": refits}
 
     def _restore_fit(self, fit: Section) -> None:
-        mixture, refits = Mixture._restored(fit.section("mixture")), []
+        mixture, refits = MixtureEstimator._restored(fit.section("mixture")), []
         if fit.has("replicates"):
             fitted, saved = mixture.model_, fit.section("replicates")
             named = {name: saved.numbers(name) for name in fitted.model.named(fitted.parameters)}
+            if len({own.shape[:1] for own in named.values()}) > 1:
+                raise fit.refusal("replicates", "have the same number of refits in each array")
             together = fitted.model.renamed(fitted.parameters, named)
             refits = [take(together, [number]) for number in range(len(together.weights))]
         self._begin_with(mixture, refits)

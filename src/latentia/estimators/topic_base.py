@@ -14,6 +14,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from latentia.core.documentation import documented
+from latentia.core.domains import as_numbers
 from latentia.core.errors import FitWarning, plural
 from latentia.core.section import Section
 from latentia.core.types import PerRow, Rows
@@ -60,16 +61,24 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EMEstima
     def model_(self) -> FittedTopics:
         """The immutable fitted model that the attributes and the arguments now give."""
         self._require_fit()
-        fitted = self._fitted
-        model, vocabulary = (
-            self._model(fitted.n_components),
-            replace(fitted.vocabulary, words=self.vocabulary_),
+        fitted, components = self._fitted, as_numbers(self.components_, "components_")
+        n_topics = min(len(np.atleast_2d(components)) or 1, fitted.n_components)
+        model = self._model(n_topics)
+        words = model.domain(fitted.vocabulary.size).check(components, "components_")
+        if n_topics < fitted.n_components:
+            fitted = fitted.pruned_to(words)
+        prior = np.resize(np.asarray(self._mix_prior(model), float), (1, n_topics))
+        names = (
+            self.vocabulary_
+            if isinstance(self.vocabulary_, list | None)
+            else list(map(str, self.vocabulary_))
         )
-        words = model.domain(vocabulary.size).check(self.components_, "components_")
-        parameters = Topics(
-            np.array(words[None], order="C"), np.full((1, len(words)), self._mix_prior(model), float)
+        return replace(
+            fitted,
+            model=model,
+            parameters=Topics(np.array(words[None], order="C"), prior),
+            vocabulary=replace(fitted.vocabulary, words=names),
         )
-        return replace(fitted, model=model, parameters=parameters, vocabulary=vocabulary)
 
     def _model(self, n_components: int) -> TopicModel:
         return self._new_model(

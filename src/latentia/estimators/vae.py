@@ -273,9 +273,9 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         settings.whole_number("n_samples", n_samples, 1)
         random = np.random.default_rng(self.random_state if random_state is None else random_state)
         means = self.inverse_transform(random.standard_normal((n_samples, self.n_components_)))
-        if self.noise_variance_ is None:
+        if (noise := self._model().noise_variance) is None:
             return (random.random(means.shape) < means).astype(np.float64)
-        return random.normal(means, np.sqrt(self.noise_variance_))
+        return random.normal(means, np.sqrt(noise))
 
     def _recipe(self, data: np.ndarray) -> Recipe:
         likelihood = settings.one_of("likelihood", self.likelihood, ("auto", *LIKELIHOODS))

@@ -6,9 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from latentia.core.domains import Domain, above
-
-_MOST_TOTAL = 1.01  # Lets weights that were rounded to a few digits through.
+from latentia.core.domains import SUM_TOLERANCE, Domain, above
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Proportions:
         return Domain(
             (n_components,),
             "not be negative, and must sum to 1, or to less where a component was removed",
-            lambda weights: (weights >= 0).all() and 0 < weights.sum() <= _MOST_TOTAL,
+            lambda weights: (weights >= 0).all() and 0 < weights.sum() <= 1 + SUM_TOLERANCE,
         )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from latentia.core.archive import Document
 from latentia.core.block import Block
@@ -51,6 +52,12 @@ class FittedTopics(FittedModel[Topics, TopicCounts, Corpus]):
         """Each topic's share of the corpus's words."""
         assert self.statistics is not None
         return self.statistics["words"].sum(axis=1) / self.statistics["words"].sum()
+
+    def pruned_to(self, words: np.ndarray) -> Self:
+        """With the statistics of the topics that are left, each found as the nearest to a row of `words`."""
+        assert self.statistics is not None
+        kept = cdist(words, self.parameters.words[0], "cosine").argmin(axis=1)
+        return replace(self, statistics={name: sums[kept] for name, sums in self.statistics.items()})
 
     def top_words(self, n: int) -> np.ndarray:
         """Their numbers, (K, n)."""
