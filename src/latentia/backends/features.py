@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.backends.numba.tiles import EQUALS, LOG, OBSERVED, ONE, PRODUCT, VALUE
+from latentia.backends.numba.tiles import COSINE, EQUALS, LOG, LOG_COMPLEMENT, OBSERVED, ONE, PRODUCT, VALUE
 
 
 class Feature(NamedTuple):
@@ -30,6 +30,16 @@ def value(column: int, shift: float = 0.0, scale: float = 1.0) -> Feature:
 def logarithm(column: int, shift: float = 0.0, scale: float = 1.0) -> Feature:
     """(log x - shift) * scale"""
     return Feature(LOG, column, shift, scale)
+
+
+def log_complement(column: int, scale: float = 1.0) -> Feature:
+    """log(1 - x) * scale"""
+    return Feature(LOG_COMPLEMENT, column, 0.0, scale)
+
+
+def cosine(column: int, shift: float, scale: float) -> Feature:
+    """cos((x - shift) * scale)"""
+    return Feature(COSINE, column, shift, scale)
 
 
 def equals(column: int, level: float) -> Feature:

@@ -101,15 +101,16 @@ def parser() -> argparse.ArgumentParser:
         )
         own.add_argument(
             "--covariance",
-            default="full",
+            default="full" if own is impute else None,
             metavar="TYPE",
-            help="full (default), tied, diag, spherical, an mclust code, or auto",
+            help="full, tied, diag, spherical, factor, an mclust code, or auto (default: "
+            + ("full)" if own is impute else "chosen among the plain ones)"),
         )
         own.add_argument(
             "--criterion",
-            default="bic",
-            choices=["bic", "aic", "icl"],
-            help="what chooses among models (default bic)",
+            default="bic" if own is impute else None,
+            choices=["groups", "bic", "aic", "icl"],
+            help=f"what chooses among models (default {'bic' if own is impute else 'groups'})",
         )
         own.add_argument("--weight", metavar="COL", help="how many times each row counts")
         own.add_argument(

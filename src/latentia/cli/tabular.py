@@ -24,7 +24,7 @@ from latentia.families.base import AnyFamily
 from latentia.families.columns import Role
 from latentia.families.poisson import EventCounts
 from latentia.inputs.chunk import Chunk
-from latentia.inputs.layout import as_family
+from latentia.inputs.layout import as_recoding
 from latentia.inputs.opening import Input
 from latentia.models.fitted.table import AnyFittedTable
 from latentia.tables import Table, write_table
@@ -196,7 +196,8 @@ def _family(text: str) -> tuple[str, AnyFamily | None]:
     name, colon, option = spec.strip().partition(":")
     if not equals:
         raise InputError(f"--family takes COL=NAME, such as visits=poisson, not {text!r}")
-    family = as_family(name.replace("-", "_"))
+    recoding = as_recoding(name.replace("-", "_"))
+    family = recoding and recoding.family
     if type(family) is Binomial:
         if not option:
             raise InputError(f"A binomial column needs its trials: {column}=binomial:10, or binomial:COL")

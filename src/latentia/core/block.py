@@ -69,6 +69,12 @@ class Block:
         chosen = self.values if whole else self.values[index]
         return np.ascontiguousarray(chosen.toarray() if self.is_sparse else chosen, dtype=float)
 
+    def blank_rows(self, index: np.ndarray) -> np.ndarray:
+        """Which rows have none of these columns."""
+        if not self.missing_columns()[index].all():
+            return np.zeros(self.n_rows, bool)
+        return np.isnan(self.columns(index)).all(axis=0)
+
     def all_columns(self) -> np.ndarray:
         return self.columns(np.arange(self.values.shape[0]))
 

@@ -40,6 +40,10 @@ def above(least: float, shape: Shape) -> Domain:
     return Domain(shape, f"be above {least:g}", lambda values: (values > least).all())
 
 
+def chances(shape: Shape) -> Domain:
+    return Domain(shape, "lie between 0 and 1", lambda values: ((values >= 0) & (values <= 1)).all())
+
+
 def probabilities(shape: Shape) -> Domain:
     """Each row along the last axis is a distribution."""
     return Domain(

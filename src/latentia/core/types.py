@@ -21,6 +21,6 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 #: One number of components, or several to choose from.
 Counts: TypeAlias = int | Sequence[int] | Literal["auto"]
 Starts: TypeAlias = int | Literal["auto"]
-Criterion: TypeAlias = Literal["bic", "aic", "icl"]
+Criterion: TypeAlias = Literal["groups", "bic", "aic", "icl"]
 
 MAX_COMPONENTS = 5_000

@@ -146,6 +146,7 @@ def _table(state: State) -> Document:
         "covariance_type": state["covariance_type_"],
         "outliers": state["outliers_"].tolist(),
         "lower_bounds": np.array(state["lower_bounds_"], float) if "lower_bounds_" in state else None,
+        "profiles": [],
         "diagnostics": _diagnostics(state),
         "total_weight": state.get("_total_weight", 0),
         "statistics": _statistics(state),
@@ -160,7 +161,12 @@ def _columns(schema: State) -> Document:
         "names": schema["names"],
         "library": schema["backend"],
         "used": [
-            field | {"position": field["place"], "role": "modelled" if field["family"] else "exposure"}
+            field
+            | {
+                "position": field["place"],
+                "role": "modelled" if field["family"] else "exposure",
+                "scale": None,
+            }
             for field in schema["fields"]
         ],
         "left_out": [

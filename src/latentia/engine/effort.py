@@ -27,6 +27,10 @@ PATIENT = Effort(width=16, patience=1, race=Race(first_cull=60))
 BRIEF = Effort(width=8, patience=1)
 #: For a simple model that only guides the starts of another.
 PILOT = Effort(width=8, patience=0)
+#: For a first look at a candidate number of groups, beside its neighbours' optima.
+FOR_GROUPS = Effort(width=3, patience=0, race=Race(last_cull=7))
+#: For the one that leads.
+FOR_LEADING_GROUPS = Effort(width=12, patience=1, max_races=4, race=Race(last_cull=16))
 
 
 def full(work: float, n_components: int, is_sample: bool) -> Effort:

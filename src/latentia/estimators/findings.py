@@ -1,11 +1,14 @@
 """The parts of a summary that describe a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 
+from latentia.core.arguments import options_of
 from latentia.core.errors import plural
 from latentia.core.types import SelectionRow
 from latentia.estimators.summary import TextTable
 from latentia.families.capabilities import Structured
+from latentia.families.gaussian.factor import FactorGaussian
 from latentia.fitting.selection import CRITERIA
 from latentia.models.fitted.diagnostics import Diagnostics
 from latentia.models.fitted.markov import FittedChain
@@ -13,11 +16,14 @@ from latentia.models.fitted.table import AnyFittedTable
 from latentia.models.fitted.topics import FittedTopics
 
 _MOST_NAMES, _MOST_FAMILIES, _MOST_CANDIDATES, _MOST_STATES = 8, 20, 4, 12
+_NEAREST_COUNTS, _MOST_ARGUMENTS = 3, 24
 _FAINTEST_WORD = 1 / 30  # Of a topic's likeliest. Fainter ones come from the prior.
 
 
 def headline(title: str, fitted: AnyFittedTable) -> str:
     text = f"{title}: {plural(fitted.n_components, fitted.noun)}"
+    for own in fitted.model.emissions.having(FactorGaussian):
+        return f"{text}, covariance of {plural(own.n_factors, 'factor')}"
     if any(
         own.inherits_structure and len(own.columns) > 1 for own in fitted.model.emissions.having(Structured)
     ):
@@ -64,15 +70,48 @@ def column_table(fitted: AnyFittedTable) -> TextTable:
     return TextTable("Columns", ["family", "why", "columns"], rows)
 
 
-def selection_table(noun: str, candidates: Sequence[SelectionRow]) -> TextTable:
+def selection_table(fitted: AnyFittedTable, candidates: Sequence[SelectionRow]) -> TextTable:
     criterion = next(name for name in CRITERIA if name in candidates[0])
-    header, rows = [f"{noun}s", "covariance", criterion.upper()], []
-    for row in sorted(candidates, key=lambda row: (row["degenerate"], row[criterion]))[:_MOST_CANDIDATES]:
-        flaw = " (degenerate)" if row["degenerate"] else ""
-        rows.append([str(row["n_components"]), row["covariance_type"], f"{row[criterion]:.1f}{flaw}"])
+    header, rows = [f"{fitted.noun}s", "covariance", criterion.upper()], []
+    if seeks_groups := "distinct" in candidates[0]:
+        title = "Candidates (the best BIC is taken among those whose groups all stand apart)"
+        shown = [
+            row for row in candidates if abs(row["n_components"] - fitted.n_components) <= _NEAREST_COUNTS
+        ]
+    else:
+        title = f"The best of {len(candidates)} candidates (lower is better)"
+        shown = sorted(candidates, key=lambda row: (row["degenerate"], row[criterion]))[:_MOST_CANDIDATES]
+    for row in shown:
+        remarks = ["degenerate"] * row["degenerate"]
+        if seeks_groups:
+            remarks += ["overlapping"] * (not row["distinct"]) + ["chosen"] * (
+                row["n_components"] == fitted.n_components
+            )
+        remark = f" ({', '.join(remarks)})" if remarks else ""
+        rows.append([str(row["n_components"]), row["covariance_type"], f"{row[criterion]:.1f}{remark}"])
     if len({row["covariance_type"] for row in candidates}) == 1:
         header, rows = header[::2], [cells[::2] for cells in rows]
-    return TextTable(f"The best of {len(candidates)} candidates (lower is better)", header, rows)
+    return TextTable(title, header, rows)
+
+
+def argument_table(arguments: Mapping[str, object]) -> TextTable:
+    rows = []
+    for name, value in arguments.items():
+        is_long = isinstance(value, dict) and len(value) > _MOST_ARGUMENTS
+        rows.append([name, f"model.arguments_[{name!r}]" if is_long else _as_code(value)])
+    return TextTable(
+        "To fit the same model again (`arguments_` has these in full)", ["argument", "value"], rows
+    )
+
+
+def _as_code(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_as_code(own)}" for key, own in value.items()) + "}"
+    if is_dataclass(value):
+        options = (f"{name}={_as_code(own)}" for name, own in options_of(value).items() if own is not None)
+        return f"{type(value).__name__}({', '.join(options)})"
+    # A hurdle's point must be exact.
+    return f"{value:.6g}" if isinstance(value, float) and len(repr(value)) > 12 else repr(value)
 
 
 def transition_table(fitted: FittedChain) -> TextTable:

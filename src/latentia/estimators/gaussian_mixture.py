@@ -21,6 +21,7 @@ from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.mixture import MixtureEstimator
 from latentia.families import PriorChoice
+from latentia.families.gaussian.factor import FACTOR, Factors
 from latentia.fitting.gaussian import GaussianSpecification, of_parameters
 from latentia.models.fitted.mixture import FittedMixture
 from latentia.models.shapes import Shapes
@@ -39,10 +40,15 @@ _DERIVED = ("precisions_", "precisions_cholesky_")
 class GaussianEstimator(MixtureEstimator):
     """Publishes means and covariances in scikit-learn's shapes."""
 
+    covariance_type: str
     init_params: str
 
     means_: np.ndarray
-    covariances_: np.ndarray
+
+    @cached_property
+    def covariances_(self) -> np.ndarray:
+        """Set by a fit, or for factors made on first use."""
+        return self._derived("covariances_", Shapes.public_covariances)
 
     @cached_property
     def precisions_(self) -> np.ndarray:
@@ -57,18 +63,26 @@ class GaussianEstimator(MixtureEstimator):
     def _derived(self, form: str, derive: Callable[[Shapes, np.ndarray], np.ndarray]) -> np.ndarray:
         """Computed on first use, as the last method saw the covariances. From then on edits to it count."""
         self._require_fit()
-        values = derive(shapes_of(self._fitted), self._fitted.parameters.emissions[0].covariances[0])
-        self._publish(
-            {form: values, "_snapshots": self._snapshots | {form: (values.shape, values.tobytes())}}
-        )
+        if self._has_factors:
+            own = self.model_.parameters.emissions[0]
+            values = derive(replace(shapes_of(self._fitted), covariance_type="full"), own.covariances()[0])
+            values.flags.writeable = False
+        else:
+            values = derive(shapes_of(self._fitted), self._fitted.parameters.emissions[0].covariances[0])
+            self._publish({"_snapshots": self._snapshots | {form: (values.shape, values.tobytes())}})
+        self._publish({form: values})
         return values
 
     def _parameter_attributes(self, fitted: FittedMixture) -> dict[str, object]:
         shapes, own = shapes_of(fitted), take(fitted.parameters.emissions[0], 0)
-        return super()._parameter_attributes(fitted) | {
-            "means_": shapes.public_means(own.means.copy()),
-            "covariances_": shapes.public_covariances(own.covariances),
-        }
+        attributes = super()._parameter_attributes(fitted) | {"means_": shapes.public_means(own.means.copy())}
+        if isinstance(own, Factors):
+            return attributes | shapes.public_factors(own.loadings, own.noise_variances)
+        return attributes | {"covariances_": shapes.public_covariances(own.covariances)}
+
+    @property
+    def _has_factors(self) -> bool:
+        return self._fitted.covariance_type == FACTOR
 
     def _adopt(self, fitted: FittedMixture) -> None:
         self._drop_derived()
@@ -76,7 +90,7 @@ class GaussianEstimator(MixtureEstimator):
 
     def _edited(self) -> list[str]:
         assigned = [form for form in _DERIVED if form in vars(self) and form not in self._snapshots]
-        return super()._edited() + assigned
+        return super()._edited() + ([] if self._has_factors else assigned)
 
     def _edited_forms(self) -> list[str]:
         edited = self._edited()
@@ -84,9 +98,13 @@ class GaussianEstimator(MixtureEstimator):
 
     def _named(self, n_components: int) -> dict[str, np.ndarray]:
         shapes = replace(shapes_of(self._fitted), n_components=n_components)
-        return super()._named(n_components) | {
-            "means": shapes.own_means(self.means_, "means_"),
-            "covariances": self._covariances_from(self._edited_forms() or ["covariances_"], shapes),
+        named = super()._named(n_components) | {"means": shapes.own_means(self.means_, "means_")}
+        if self._has_factors:
+            return named | {
+                name: shapes.own_columns(named[name], f"{name}_") for name in ("loadings", "noise_variances")
+            }
+        return named | {
+            "covariances": self._covariances_from(self._edited_forms() or ["covariances_"], shapes)
         }
 
     def _covariances_from(self, forms: list[str], shapes: Shapes) -> np.ndarray:
@@ -95,7 +113,9 @@ class GaussianEstimator(MixtureEstimator):
         return found[0]
 
     def _settle_edits(self) -> None:
-        if forms := self._edited_forms():
+        if self._has_factors:
+            self._drop_derived()
+        elif forms := self._edited_forms():
             source = {forms[0]: getattr(self, forms[0])}
             self._drop_derived()
             self._publish({"covariances_": self._parameter_attributes(self._fitted)["covariances_"]} | source)
@@ -104,7 +124,7 @@ class GaussianEstimator(MixtureEstimator):
         )
 
     def _drop_derived(self) -> None:
-        for form in _DERIVED:
+        for form in _FORMS:
             self.__dict__.pop(form, None)
 
     def _table_of(self, values: np.ndarray) -> np.ndarray:
@@ -120,7 +140,7 @@ class GaussianMixture(GaussianEstimator):
     ----------
     covariance_type : str
         "full", "tied", "diag", "spherical", one of mclust's 14 codes such as "EEV", or "auto" to choose
-        among those.
+        among those. "factor" is low rank plus diagonal, for wide tables.
     weights_init : array of shape (n_components,)
         Starting weights.
     means_init : array of shape (n_components, n_columns)
@@ -137,6 +157,8 @@ class GaussianMixture(GaussianEstimator):
     covariances_, precisions_, precisions_cholesky_ : ndarrays
         With K components and D columns: (K, D, D) for "full" and mclust's codes, (D, D) for "tied", (K, D)
         for "diag" and (K,) for "spherical". Editing any of these attributes changes the model.
+    loadings_, noise_variances_ : ndarrays of shape (K, D, n_factors) and (K, D)
+        For "factor", these define the model. The (K, D, D) forms are then made on first use, and read-only.
 
     Examples
     --------
@@ -162,6 +184,7 @@ class GaussianMixture(GaussianEstimator):
         n_components: Counts = 1,
         *,
         covariance_type: str = "full",
+        n_factors: int | None = None,
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 10_000,
@@ -268,6 +291,7 @@ class GaussianMixture(GaussianEstimator):
         return GaussianSpecification(
             counts=settings.component_counts(self.n_components),
             covariance_type=self.covariance_type,
+            n_factors=self.n_factors,
             ridge=self._ridge,
             criterion=self.criterion,
             prior=self.prior,

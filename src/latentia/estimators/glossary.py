@@ -8,9 +8,13 @@ family : str, Family or dict
     or a dict from column to either, in which None leaves a column out.
 covariance_type : str
     For the block of Gaussian columns: "full", "tied", "diag", "spherical", one of mclust's 14 codes such as
-    "EEV", or "auto" to choose among those.
-criterion : {"bic", "aic", "icl"}
-    What chooses among numbers of components and covariance structures.
+    "EEV", "auto" to choose among those, or "factor" for low rank plus diagonal. None is "full" where every
+    column's family is named, and otherwise a choice among the plain structures.
+n_factors : int
+    The rank under `covariance_type="factor"`. None takes the number that stands out from noise, up to 10.
+criterion : {"groups", "bic", "aic", "icl"}
+    What chooses among numbers of components and covariance structures. "groups" seeks distinct groups, where
+    the others seek a density. None is "bic" where every column's family is named, and otherwise "groups".
 init : dict
     Starting values by parameter name, such as `{"rates": [1, 5]}`. The rest are estimated from the rows
     that they suggest.

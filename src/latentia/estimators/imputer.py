@@ -115,7 +115,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         options = self.get_params(deep=False)
         n_replicates = settings.whole_number("n_replicates", options.pop("n_replicates"), 0)
         mixture = Mixture(**options)
-        mixture._fit(*mixture._steps_for(source := mixture.read(X, sample_weight)))
+        source, specification, fit_options = mixture._steps_for(mixture.read(X, sample_weight))
+        mixture._fit(source, replace(specification, may_choose=False), fit_options)
         found = []
         if n_replicates:
             found = replicates(
@@ -203,8 +204,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _table(self, source: Input, block: Block, values: np.ndarray, with_levels: bool = True) -> OwnRows:
         schema, chunk, fills = self.mixture_.model_.schema, source.head, {}
+        cells = schema.decoded(block.values)
         for slot, (field, place) in enumerate(zip(schema.fields, schema.places_in(chunk), strict=True)):
-            missing = np.isnan(block.values[slot]) & ~np.isnan(values[slot])
+            if field.point is not None:
+                continue
+            missing = np.isnan(cells[slot]) & ~np.isnan(values[slot])
             if field.levels is not None:
                 missing &= with_levels & is_blank(chunk, place)[block.row_numbers]
             fills[place] = block.row_numbers[missing], in_users_terms(field, values[slot, missing])

@@ -25,9 +25,11 @@ from latentia.estimators import findings, glossary
 from latentia.estimators.em_base import EMEstimator
 from latentia.estimators.summary import Findings, describe_components
 from latentia.families import FamilyChoice, PriorChoice
+from latentia.families.gaussian.factor import FactorGaussian
 from latentia.fitting.options import Options, backend_for
 from latentia.fitting.result import FittedTable
 from latentia.fitting.tables import TableSpecification
+from latentia.inputs.layout import ASKED
 from latentia.inputs.opening import Input, input_files
 
 Snapshot = tuple[tuple[int, ...], bytes]
@@ -38,8 +40,9 @@ class LatentEstimator(EMEstimator[FittedTable]):
     _title: ClassVar[str]
 
     family: FamilyChoice = "gaussian"
-    covariance_type: str
-    criterion: str = "bic"
+    covariance_type: str | None
+    n_factors: int | None = None
+    criterion: str | None = "bic"
     reg_covar: float | None
     prior: PriorChoice = None
     warm_start: bool
@@ -76,6 +79,18 @@ class LatentEstimator(EMEstimator[FittedTable]):
     def parameters_(self) -> dict[str, np.ndarray]:
         """Every parameter by the name that `init` and `fixed` use."""
         return self._named(self.model_.n_components)
+
+    @property
+    def arguments_(self) -> dict[str, object]:
+        """The arguments that fit the same model again, with nothing left to choose."""
+        fitted = self.model_
+        arguments: dict[str, object] = {"n_components": fitted.n_components}
+        if "family" in self.get_params(deep=False):
+            arguments["family"] = fitted.family_argument()
+        arguments["covariance_type"] = fitted.covariance_type
+        return arguments | {
+            "n_factors": own.n_factors for own in fitted.model.emissions.having(FactorGaussian)
+        }
 
     def predict_to_file(self, X: Rows, path: FilePath) -> None:
         """Write each row's component, its probability and the row's log density, in bounded memory.
@@ -243,7 +258,9 @@ class LatentEstimator(EMEstimator[FittedTable]):
         if self.family != "gaussian":
             tables.append(findings.column_table(fitted))
         if len(getattr(self, "selection_", [])) > 1:
-            tables.append(findings.selection_table(fitted.noun, self.selection_))
+            tables.append(findings.selection_table(fitted, self.selection_))
+        if any(field.family and field.reason != ASKED for field in fitted.schema.fields):
+            tables.append(findings.argument_table(self.arguments_))
         facts = findings.fit_facts(fitted, has_prior=bool(self.prior))
         return Findings(findings.headline(self._title, fitted), facts, tables, self.notes_)
 

@@ -11,6 +11,7 @@ from latentia.families.base import Marginal
 
 _MOST_MARGINALS = 24
 _MOST_COMPONENTS = 12
+_NOTHING = 1e-3
 _NOTABLE = 0.4  # In standard deviations of the whole data.
 
 
@@ -88,7 +89,11 @@ def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]
     """What sets each component apart, and its mean and spread in the columns that differ most."""
     contrasts = contrasts_of(shares, marginals)
     apart = [
-        [str(k), f"{share:.1%}", _distinction(marginals, contrasts[:, k], k)]
+        [
+            str(k),
+            f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%",
+            _distinction(marginals, contrasts[:, k] * _stretch(share), k),
+        ]
         for k, share in enumerate(shares)
     ]
     tables = [TextTable(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
@@ -116,12 +121,23 @@ def contrasts_of(shares: np.ndarray, marginals: list[Marginal]) -> np.ndarray:
     means = np.array([marginal.means for marginal in marginals]).reshape(-1, len(shares))
     deviations = np.array([marginal.deviations for marginal in marginals]).reshape(means.shape)
     offsets = means - (means @ shares)[:, None]
-    return offsets / np.sqrt((offsets**2 + deviations**2) @ shares + 1e-300)[:, None]
+    seen = np.array([np.broadcast_to(marginal.seen, len(shares)) for marginal in marginals]).reshape(
+        means.shape
+    )
+    # A column that is mostly blank in a component says little of it.
+    return (
+        np.minimum(2 * seen, 1) * offsets / np.sqrt((offsets**2 + deviations**2) @ shares + 1e-300)[:, None]
+    )
 
 
 def telling_marginals(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
     """The marginals in which the components differ most, in the table's order."""
     return np.sort(np.argsort(-(contrasts**2 @ shares), kind="stable")[:_MOST_MARGINALS])
+
+
+def _stretch(share: float) -> float:
+    """A majority is near the whole table's mean by its size alone, so it is held against the rest."""
+    return 0.5 / max(1 - share, 1e-3) if share > 0.5 else 1.0
 
 
 def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> str:
@@ -137,7 +153,7 @@ def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> st
         marginal, up = marginals[t], contrasts[t] > 0
         if abs(contrasts[t]) >= _NOTABLE and len(phrases) < 3:
             if marginal.level is None:
-                mean = figure(marginal.means[k], marginal.deviations[k])
+                mean = cell_text(marginal, k).partition(" ±")[0]
                 phrase = f"{'high' if up else 'low'} {marginal.column} ({mean})"
             else:
                 phrase = f"{marginal.label} {'more' if up else 'less'} often ({cell_text(marginal, k)})"
@@ -149,6 +165,8 @@ def cell_text(marginal: Marginal, k: int) -> str:
     mean, deviation = marginal.means[k], marginal.deviations[k]
     if marginal.level is not None:
         return f"{mean:.0%}" if mean >= 0.0995 or mean < 5e-5 else f"{100 * mean:.2g}%"
+    if abs(mean) < deviation < _NOTHING * marginal.deviations.max():
+        return "0"  # What is left is the floor under a rate or a chance.
     return f"{figure(mean, deviation)} ± {figure(deviation, deviation)}"
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from latentia.core.arguments import stored
-from latentia.families.base import AnyFamily, Family
+from latentia.families.base import AnyFamily as AnyFamily
+from latentia.families.base import Family
+from latentia.families.beta import Beta
 from latentia.families.binomial import Bernoulli, Binomial
 from latentia.families.categorical import Categorical, Multinomial
 from latentia.families.custom import CustomFamily, NumericalFamily
@@ -13,31 +15,18 @@ from latentia.families.gaussian.family import Gaussian
 from latentia.families.gaussian.lognormal import Lognormal
 from latentia.families.gaussian.student import Student
 from latentia.families.negative_binomial import NegativeBinomial
+from latentia.families.ordinal import Ordinal
 from latentia.families.poisson import Poisson
 from latentia.families.priors import Dirichlet, GammaPrior, NormalInverseWishart
+from latentia.families.registry import REGISTRY
+from latentia.families.von_mises import VonMises
+from latentia.families.wrappers.censored import Censored
+from latentia.families.wrappers.counts import ZeroInflated
+from latentia.families.wrappers.recoded import Hurdle, LogLike, OneFamily
 
-#: Every family that users can name. The law tests run over this registry.
-REGISTRY: dict[str, type[AnyFamily]] = {
-    family.name: family
-    for family in (
-        Gaussian,
-        Student,
-        Lognormal,
-        Gamma,
-        Exponential,
-        Bernoulli,
-        Binomial,
-        Categorical,
-        Multinomial,
-        Poisson,
-        NegativeBinomial,
-    )
-}
-
-_OneFamily: TypeAlias = str | AnyFamily | type[AnyFamily]
 _OnePrior: TypeAlias = Dirichlet | GammaPrior | NormalInverseWishart
 #: An estimator's `family`: one for all columns, or one for each of some, where None leaves a column out.
-FamilyChoice: TypeAlias = _OneFamily | Mapping[str, _OneFamily | None] | Mapping[int, _OneFamily | None]
+FamilyChoice: TypeAlias = OneFamily | Mapping[str, OneFamily | None] | Mapping[int, OneFamily | None]
 #: An estimator's `prior`.
 PriorChoice: TypeAlias = (
     _OnePrior
@@ -68,4 +57,11 @@ __all__ = [
     "Poisson",
     "Student",
     "stored",
+    "Beta",
+    "Ordinal",
+    "VonMises",
+    "Censored",
+    "ZeroInflated",
+    "Hurdle",
+    "LogLike",
 ]

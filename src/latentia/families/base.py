@@ -30,6 +30,7 @@ class Marginal(NamedTuple):
     means: np.ndarray
     deviations: np.ndarray
     level: Level | None = None  # If set, `means` are the probabilities of this level, or of the column if "".
+    seen: np.ndarray | float = 1.0  # The share of each component's rows in which the column is not blank.
 
     @property
     def label(self) -> str:
@@ -90,6 +91,11 @@ class Family(ABC, Generic[P, S]):
         """The names of the columns that the density depends on, but does not model."""
         return {}
 
+    @property
+    def title(self) -> str:
+        """What `families_` calls it."""
+        return self.name
+
     def bind(self, columns: Columns, pool: Block) -> Self:
         """Take what is needed from `pool`, a sample of the rows."""
         inputs = tuple(
@@ -122,6 +128,11 @@ class Family(ABC, Generic[P, S]):
     def log_base(self, block: Block) -> np.ndarray | float:
         """The part of each row's log density that no parameter touches."""
         return 0.0
+
+    @property
+    def has_log_base(self) -> bool:
+        """If not, a fit saves a pass."""
+        return type(self).log_base is not Family.log_base
 
     def embed(self, block: Block) -> Values:
         """Coordinates (D, rows) without units, in which to draw starting partitions."""

@@ -8,11 +8,11 @@ import numpy as np
 from latentia.backends.features import Feature, value
 from latentia.core.arguments import stored
 from latentia.core.block import Block, Values
-from latentia.core.domains import Domain
+from latentia.core.domains import Domain, chances
 from latentia.core.errors import InputError
 from latentia.families import boundary, counting
 from latentia.families.base import Marginal
-from latentia.families.capabilities import Bounded, Discrete
+from latentia.families.capabilities import Bounded, Counting, Discrete
 from latentia.families.columns import Role
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily, halves
 from latentia.families.priors import Dirichlet
@@ -26,7 +26,10 @@ class Probabilities:
 @stored
 @dataclass(frozen=True, eq=False)
 class Binomial(
-    LinearFamily[Probabilities], Discrete[Probabilities, np.ndarray], Bounded[Probabilities, np.ndarray]
+    LinearFamily[Probabilities],
+    Discrete[Probabilities, np.ndarray],
+    Bounded[Probabilities, np.ndarray],
+    Counting[Probabilities, np.ndarray],
 ):
     """Independent counts of successes.
 
@@ -95,7 +98,7 @@ class Binomial(
     def log_base(self, block: Block) -> np.ndarray | float:
         if self.trials == 1:
             return 0.0
-        successes, trials = block.columns(self.columns.index), self._trials(block)
+        successes, trials = block.columns(self.columns.index), self.amounts(block)
         ways = (
             counting.log_factorial(trials)
             - counting.log_factorial(successes)
@@ -104,8 +107,7 @@ class Binomial(
         return ways.sum(axis=0, where=~np.isnan(successes))
 
     def domains(self, parameters: Probabilities, n_components: int) -> dict[str, Domain]:
-        shape = (n_components, len(self.columns))
-        return {"probabilities": Domain(shape, "lie between 0 and 1", lambda p: ((p >= 0) & (p <= 1)).all())}
+        return {"probabilities": chances((n_components, len(self.columns)))}
 
     def lifted(self, previous: Probabilities, parameters: Probabilities, rows: np.ndarray) -> Probabilities:
         before, after = previous.probabilities, parameters.probabilities
@@ -129,10 +131,10 @@ class Binomial(
     def draw(
         self, parameters: Probabilities, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        return rng.binomial(self._trials(block).astype(np.int64), parameters.probabilities[components].T)
+        return rng.binomial(self.amounts(block).astype(np.int64), parameters.probabilities[components].T)
 
     def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
-        return np.rint(parameters.probabilities.T @ responsibilities * self._trials(block))
+        return np.rint(parameters.probabilities.T @ responsibilities * self.amounts(block))
 
     def embed(self, block: Block) -> Values:
         return counting.root_embedding(block, self.columns)
@@ -141,7 +143,7 @@ class Binomial(
     def _fixed_trials(self) -> int:
         return 1 if isinstance(self.trials, str) or self.trials is None else self.trials
 
-    def _trials(self, block: Block) -> np.ndarray:
+    def amounts(self, block: Block) -> np.ndarray:
         return counting.amounts(block, self.columns, self._fixed_trials)
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from latentia.backends.base import Collector
 from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.protocols import P, S
@@ -15,6 +16,7 @@ from latentia.families.base import AnyFamily, Family, mean_and_deviation
 from latentia.families.columns import Columns, Role
 from latentia.families.resolution import Resolution
 
+POSITIVE = "numbers above 0. For exact zeros, put it in latentia.families.Hurdle"
 _WIDEST_SCREENED = 100  # So many counts are a bag of words, whose long rows are no outliers.
 
 
@@ -53,6 +55,22 @@ class Discrete(Family[P, S]):
     def n_outcomes(self) -> float:
         """How many different rows are possible, which bounds what the data can identify."""
         return np.inf
+
+
+class Counting(Family[P, S]):
+    """Each cell is a count, out of the row's exposure or trials."""
+
+    @abstractmethod
+    def amounts(self, block: Block) -> np.ndarray:
+        """Each row's."""
+
+
+class Censorable(Family[P, S]):
+    """Over one column, it knows its tails."""
+
+    @abstractmethod
+    def beyond(self, parameters: P, block: Block, is_upper: np.ndarray) -> tuple[np.ndarray, Collector]:
+        """The log chance (R, K, rows) of at least each cell, or at most, and the statistics expected then."""
 
 
 class RowsNeeded(NamedTuple):

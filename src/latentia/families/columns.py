@@ -1,6 +1,7 @@
 """Where a family's columns are in a block, and the part that each plays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,6 +13,32 @@ from latentia.core.levels import Level
 class Role(StrEnum):
     MODELLED = "modelled"
     EXPOSURE = "exposure"  # What a row's counts are out of: a time, an area or a number of trials.
+    POINT = "point"  # Whether a hurdle's column is at its point. It is derived as a block is made.
+    LEFT_CENSORED = "left_censored"  # Whether the row's real value is at most the given one.
+    RIGHT_CENSORED = "right_censored"
+
+
+class Scale(NamedTuple):
+    """A log-like scale, on which x is asinh((x - origin) / unit)."""
+
+    origin: float
+    unit: float
+
+    def onto(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - self.origin) / self.unit)
+
+    def back(self, scaled: np.ndarray) -> np.ndarray:
+        return self.origin + self.unit * np.sinh(scaled)
+
+    def log_slopes(self, scaled: np.ndarray) -> np.ndarray:
+        """Of `onto`, where it gives these."""
+        size = np.abs(scaled)
+        return np.log(2 / self.unit) - size - np.log1p(np.exp(-2 * size))
+
+    def mean_and_deviation(self, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of x, where it is normal on this scale."""
+        spreads = np.sqrt(np.expm1(variances) * (np.exp(variances) * np.cosh(2 * means) + 1) / 2)
+        return self.origin + self.unit * np.exp(variances / 2) * np.sinh(means), self.unit * spreads
 
 
 class InputColumn(NamedTuple):
@@ -28,6 +55,7 @@ class Columns:
     names: tuple[str, ...]
     levels: tuple[tuple[Level, ...] | None, ...]  # For a coded column, what 0, 1, 2... stand for.
     inputs: tuple[InputColumn, ...] = ()
+    scales: Mapping[int, Scale] = field(default_factory=dict)  # Of those that a block holds on one, by slot.
 
     def __len__(self) -> int:
         return len(self.index)
@@ -35,6 +63,12 @@ class Columns:
     @property
     def exposure(self) -> InputColumn | None:
         return next((column for column in self.inputs if column.role == Role.EXPOSURE), None)
+
+    @property
+    def scaled(self) -> list[tuple[int, Scale]]:
+        """The modelled columns that have a scale, each by its number among them."""
+        slots = self.index.tolist() if self.scales else []
+        return [(column, self.scales[slot]) for column, slot in enumerate(slots) if slot in self.scales]
 
     def only(self, keep: np.ndarray) -> "Columns":
         """The modelled columns that a mask or an index picks."""

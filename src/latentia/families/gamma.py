@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
+from latentia.backends.base import Collector
 from latentia.backends.features import Feature, logarithm, observed, value
 from latentia.core.archive import Document
 from latentia.core.arguments import learnt, stored
@@ -15,9 +16,17 @@ from latentia.core.block import Block
 from latentia.core.domains import Domain, above
 from latentia.core.section import Section
 from latentia.families.base import Marginal, mean_and_deviation, standardized
-from latentia.families.capabilities import Bounded, Continuous, Measurements, RowsNeeded, Screenable
+from latentia.families.capabilities import (
+    POSITIVE,
+    Bounded,
+    Censorable,
+    Continuous,
+    Measurements,
+    RowsNeeded,
+    Screenable,
+)
 from latentia.families.columns import Columns, Role
-from latentia.families.linear import LinearFamily, halves
+from latentia.families.linear import FAINTEST_TAIL, LinearFamily, halves
 from latentia.families.poisson import Rates
 from latentia.families.priors import GammaPrior
 from latentia.families.resolution import Resolution
@@ -51,6 +60,7 @@ class WaitingTimes(
     Continuous[Timed, np.ndarray],
     Bounded[Timed, np.ndarray],
     Screenable[Timed, np.ndarray],
+    Censorable[Timed, np.ndarray],
 ):
     """What the exponential and the gamma share."""
 
@@ -97,6 +107,27 @@ class WaitingTimes(
     ) -> np.ndarray:
         draws = rng.gamma(self._shapes(parameters)[components], 1 / parameters.rates[components])
         return np.maximum(draws.T, 1e-300)
+
+    def beyond(self, parameters: Timed, block: Block, is_upper: np.ndarray) -> tuple[np.ndarray, Collector]:
+        shapes, rates = self._shapes(parameters), parameters.rates * self.unit
+        limits = block.columns(self.columns.index)[0] / self.unit
+
+        def log_tail(shape: np.ndarray) -> np.ndarray:
+            chance = np.where(is_upper, gammaincc(shape, rates * limits), gammainc(shape, rates * limits))
+            return np.log(np.maximum(chance, FAINTEST_TAIL))
+
+        log_chance, step = log_tail(shapes), 1e-5 * np.minimum(shapes, np.sqrt(shapes))
+        is_faint = log_chance < np.log(FAINTEST_TAIL) + 50
+        means = np.where(is_faint, limits, shapes / rates * np.exp(log_tail(shapes + 1) - log_chance))
+        # The expected logarithm is the slope, in the shape, of the tail's unnormalised integral.
+        slopes = (log_tail(shapes + step) - log_tail(shapes - step)) / (2 * step)
+        logs = np.where(
+            is_faint, np.log(np.maximum(limits, 1e-300)), digamma(shapes) - np.log(rates) + slopes
+        )
+        expected = [np.ones_like(means), means, logs][: len(self._features)]
+        return log_chance, lambda weights: self.reduce(
+            np.stack([np.vecdot(weights, own) for own in expected], axis=-1)
+        )
 
     def embed(self, block: Block) -> np.ndarray:
         return standardized(np.log(block.columns(self.columns.index) + self._least_spread[:, None]))
@@ -175,7 +206,7 @@ class Gamma(WaitingTimes[ShapesAndRates]):
 
     name = "gamma"
     parameter_type = ShapesAndRates
-    support = "numbers above 0"
+    support = POSITIVE
 
     def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray:
         return values <= 0

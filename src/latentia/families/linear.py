@@ -22,6 +22,7 @@ from latentia.families.capabilities import TakesPrior, unsuited
 from latentia.families.columns import Columns
 
 PROBABILITY_FLOOR = 1e-10
+FAINTEST_TAIL = 1e-290  # With a smaller chance, a censored value is taken to be at its limit.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,21 @@
 """Overdispersed counts: Poisson, with each cell's rate multiplied by a hidden gamma factor of mean 1."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
 from latentia.backends.base import Collector, General
-from latentia.backends.numba.counts import negative_binomial_density, negative_binomial_sums
+from latentia.backends.numba.counts import (
+    add_by_code,
+    negative_binomial_density,
+    negative_binomial_sums,
+    sum_by_code,
+)
 from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
-from latentia.families import counting
 from latentia.families.gamma import solve_shape
 from latentia.families.linear import halves
 from latentia.families.poisson import EventCounts, Rates
@@ -33,6 +38,16 @@ class FactorSums:
     exposure: np.ndarray  # Times E[u].
     factor: np.ndarray  # E[u]
     spread: np.ndarray  # E[u - log u - 1]
+
+
+class Cases(NamedTuple):
+    """A column's cells. Counts repeat, so the work is done once for each distinct one where it can be."""
+
+    counts: np.ndarray
+    exposures: np.ndarray
+    levels: np.ndarray  # The distinct counts, of which the gamma functions are taken.
+    codes: np.ndarray  # Each case's level.
+    rows: np.ndarray | None  # Each row's case, or None if each row is one.
 
 
 @stored
@@ -64,30 +79,24 @@ class NegativeBinomial(EventCounts[RatesAndSizes, FactorSums]):
         rates, sizes = (np.ascontiguousarray(a.reshape(-1, a.shape[-1]).T) for a in vars(parameters).values())
 
         def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
-            counts, codes, levels = block.remember(self.columns, lambda: self._tabulate(block))
-            exposure = counting.amounts(block, self.columns)
-            shapes = [size[:, None] + level for size, level in zip(sizes, levels, strict=True)]
+            columns = block.remember(self.columns, lambda: self._tabulate(block))
             log_density = np.zeros((rates.shape[1], block.n_rows))
-            for column, shape in enumerate(shapes):
-                table = gammaln(shape) - gammaln(sizes[column])[:, None]
-                negative_binomial_density(
-                    counts[column], codes[column], exposure, rates[column], sizes[column], table, log_density
-                )
+            for own, rate, size in zip(columns, rates, sizes, strict=True):
+                table = gammaln(size[:, None] + own.levels) - gammaln(size)[:, None]
+                cases = log_density if own.rows is None else np.zeros((len(rate), len(own.counts)))
+                negative_binomial_density(own.counts, own.codes, own.exposures, rate, size, table, cases)
+                if own.rows is not None:
+                    add_by_code(cases, own.rows, log_density)
 
             def statistics(weights: np.ndarray) -> FactorSums:
-                sums = np.zeros((len(counts), len(log_density), 5))
-                weights = weights.reshape(log_density.shape)
-                for column, shape in enumerate(shapes):
-                    table = digamma(shape)
+                sums = np.zeros((len(columns), len(log_density), 5))
+                cases = weights = weights.reshape(log_density.shape)
+                for own, rate, size, totals in zip(columns, rates, sizes, sums, strict=True):
+                    if own.rows is not None:
+                        sum_by_code(weights, own.rows, cases := np.zeros((len(rate), len(own.counts))))
+                    table = digamma(size[:, None] + own.levels)
                     negative_binomial_sums(
-                        counts[column],
-                        codes[column],
-                        exposure,
-                        rates[column],
-                        sizes[column],
-                        table,
-                        weights,
-                        sums[column],
+                        own.counts, own.codes, own.exposures, rate, size, table, cases, totals
                     )
                 return FactorSums(*np.moveaxis(sums, (2, 0), (0, 2)).reshape(5, *parameters.rates.shape))
 
@@ -119,13 +128,18 @@ class NegativeBinomial(EventCounts[RatesAndSizes, FactorSums]):
     ) -> np.ndarray:
         sizes = parameters.sizes[components].T
         rates = rng.gamma(sizes, parameters.rates[components].T / sizes)
-        return rng.poisson(rates * counting.amounts(block, self.columns))
+        return rng.poisson(rates * self.amounts(block))
 
     def _variances(self, parameters: RatesAndSizes) -> np.ndarray:
         return parameters.rates * (1 + parameters.rates * self._mean_exposure / parameters.sizes)
 
-    def _tabulate(self, block: Block) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
-        """Counts repeat, so the gamma functions are taken once for each distinct one."""
-        counts = block.columns(self.columns.index)
-        found = [np.unique(np.nan_to_num(column), return_inverse=True) for column in counts]
-        return counts, [codes.astype(np.uintp) for _, codes in found], [levels for levels, _ in found]
+    def _tabulate(self, block: Block) -> list[Cases]:
+        found = []
+        for counts in block.columns(self.columns.index):
+            rows, exposures = None, self.amounts(block)
+            if self.exposure is None:
+                counts, places = np.unique(counts, return_inverse=True)
+                rows, exposures = places.astype(np.uintp), np.ones(len(counts))
+            levels, codes = np.unique(np.nan_to_num(counts), return_inverse=True)
+            found.append(Cases(counts, exposures, levels, codes.astype(np.uintp), rows))
+        return found

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import gammainc, gammaincc
 
+from latentia.backends.base import Collector
 from latentia.backends.features import Feature, value
 from latentia.core.arguments import stored
 from latentia.core.block import Block, Values
@@ -13,9 +15,9 @@ from latentia.core.domains import Domain, non_negative
 from latentia.core.protocols import S
 from latentia.families import boundary, counting
 from latentia.families.base import Marginal
-from latentia.families.capabilities import Bounded, Discrete, Measurements, Screenable
+from latentia.families.capabilities import Bounded, Censorable, Counting, Discrete, Measurements, Screenable
 from latentia.families.columns import Role
-from latentia.families.linear import PROBABILITY_FLOOR, FeatureFamily, LinearFamily, halves
+from latentia.families.linear import FAINTEST_TAIL, PROBABILITY_FLOOR, FeatureFamily, LinearFamily, halves
 from latentia.families.priors import GammaPrior
 
 
@@ -29,7 +31,11 @@ WithRates = TypeVar("WithRates", bound=Rates)
 
 @dataclass(frozen=True, eq=False)
 class EventCounts(
-    FeatureFamily[WithRates, S], Discrete[WithRates, S], Bounded[WithRates, S], Screenable[WithRates, S]
+    FeatureFamily[WithRates, S],
+    Discrete[WithRates, S],
+    Bounded[WithRates, S],
+    Screenable[WithRates, S],
+    Counting[WithRates, S],
 ):
     """What the Poisson and the negative binomial share."""
 
@@ -48,6 +54,9 @@ class EventCounts(
         impossible = (values > 0) & (inputs[Role.EXPOSURE] == 0)
         return impossible if invalid is None else impossible | invalid
 
+    def amounts(self, block: Block) -> np.ndarray:
+        return counting.amounts(block, self.columns)
+
     def features(self) -> list[Feature]:
         return [value(column) for column in self.columns.index] + counting.opportunities(self.columns)
 
@@ -58,7 +67,7 @@ class EventCounts(
         counts = counting.counts_of(block, self.columns)
         base = -counting.sum_cells(counts, counting.log_factorial)
         if self.exposure is not None:
-            exposures = np.maximum(counting.amounts(block, self.columns), 1e-300)
+            exposures = np.maximum(self.amounts(block), 1e-300)
             base += counting.sum_cells(counts) * np.log(exposures)
         return base
 
@@ -77,7 +86,7 @@ class EventCounts(
         ]
 
     def impute(self, parameters: WithRates, block: Block, responsibilities: np.ndarray) -> np.ndarray:
-        return np.rint(parameters.rates.T @ responsibilities * counting.amounts(block, self.columns))
+        return np.rint(parameters.rates.T @ responsibilities * self.amounts(block))
 
     def embed(self, block: Block) -> Values:
         return counting.root_embedding(block, self.columns)
@@ -100,7 +109,7 @@ class EventCounts(
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Poisson(EventCounts[Rates, np.ndarray], LinearFamily[Rates]):
+class Poisson(EventCounts[Rates, np.ndarray], LinearFamily[Rates], Censorable[Rates, np.ndarray]):
     """Independent counts of events.
 
     The parameter is `rates`, of shape (n_components, n_columns). The prior is `GammaPrior`.
@@ -132,6 +141,22 @@ class Poisson(EventCounts[Rates, np.ndarray], LinearFamily[Rates]):
         events, exposure = halves(sums)
         return Rates(self._rates(events, exposure, previous))
 
+    def beyond(self, parameters: Rates, block: Block, is_upper: np.ndarray) -> tuple[np.ndarray, Collector]:
+        limits, exposures = block.columns(self.columns.index)[0], self.amounts(block)
+        means = parameters.rates * exposures
+
+        def tail(counts: np.ndarray) -> np.ndarray:
+            at_least = np.where(counts > 0, gammainc(np.maximum(counts, 1), means), 1)
+            return np.where(is_upper, at_least, (counts >= 0) * gammaincc(np.maximum(counts + 1, 1), means))
+
+        chance = tail(limits)
+        events = np.where(
+            chance > FAINTEST_TAIL, means * tail(limits - 1) / np.maximum(chance, FAINTEST_TAIL), limits
+        )
+        return np.log(np.maximum(chance, FAINTEST_TAIL)), lambda weights: np.stack(
+            [np.vecdot(weights, events), weights @ exposures], axis=-1
+        )
+
     def sums_of_prior(self, prior: object) -> np.ndarray:
         if not isinstance(prior, GammaPrior):
             return super().sums_of_prior(prior)
@@ -140,4 +165,4 @@ class Poisson(EventCounts[Rates, np.ndarray], LinearFamily[Rates]):
     def draw(
         self, parameters: Rates, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        return rng.poisson(parameters.rates[components].T * counting.amounts(block, self.columns))
+        return rng.poisson(parameters.rates[components].T * self.amounts(block))

@@ -7,6 +7,7 @@ import numpy as np
 from latentia.core.archive import Document
 from latentia.core.domains import non_negative
 from latentia.core.section import Section
+from latentia.families.columns import Scale
 
 _EPSILON = np.finfo(float).eps
 _ON_GRID = 0.93
@@ -25,6 +26,24 @@ class Resolution:
             single = ((values.astype(np.float32) == values) | np.isnan(values)).all(axis=1)
         lines = [_measure(column, weights, narrow) for column, narrow in zip(values, single, strict=True)]
         return cls(*map(np.array, zip(*lines, strict=True)))
+
+    @classmethod
+    def of_scaled(
+        cls, values: np.ndarray, weights: np.ndarray, scaled: list[tuple[int, Scale]]
+    ) -> "Resolution":
+        """A scale stretches the grid unevenly. Its step is taken where a quarter of the rows have a wider one."""
+        found = cls.of(values, weights)
+        for column, scale in scaled:
+            if (seen := ~np.isnan(values[column])).any():
+                cells = values[column, seen]
+                raw = scale.back(cells)
+                step, found.coarse[column], noise = _measure(raw, weights[seen], False)
+                slope = np.exp(np.quantile(scale.log_slopes(cells), 0.75))
+                found.step[column], found.noise[column] = (
+                    step * slope,
+                    max(noise * slope, found.noise[column]),
+                )
+        return found
 
     def saved(self) -> Document:
         return {"step": self.step, "coarse": self.coarse, "noise": self.noise}

@@ -46,6 +46,7 @@ class Trial(Generic[M]):
     log_likelihood: float
     scores: dict[str, float | str | bool]  # Its row of `selection_`.
     repairs: tuple[Repair, ...] = ()
+    notes: tuple[str, ...] = ()  # On how it was chosen.
 
 
 class Candidate(NamedTuple, Generic[Fitted]):
@@ -68,8 +69,10 @@ class Specification(ABC, Generic[ScreenedRows, Searcher, M, Fitted]):
     def choose(self, rows: ScreenedRows, searcher: Searcher) -> list[Trial[M]]:
         """Every candidate, repaired if it was degenerate, the best first."""
 
-    def screen_again(self, source: Input, searcher: Searcher, best: Trial[M]) -> ScreenedRows | None:
-        """Without the outliers that only a fit shows, if there are any."""
+    def screen_again(
+        self, source: Input, rows: ScreenedRows, searcher: Searcher, best: Trial[M]
+    ) -> ScreenedRows | None:
+        """The rows again, if the fit shows outliers or calls for other families."""
         return None
 
     @abstractmethod
@@ -91,7 +94,7 @@ def fit(
             return searcher, specification.choose(rows, searcher)
 
         searcher, trials = searched(rows)
-        if cleaner := specification.screen_again(source, searcher, trials[0]):
+        if cleaner := specification.screen_again(source, rows, searcher, trials[0]):
             rows = cleaner
             searcher, trials = searched(rows)
         if checkpoint:

@@ -10,6 +10,7 @@ from latentia.core.errors import InputError
 from latentia.families import Gaussian
 from latentia.families.gaussian.algebra import diagonal
 from latentia.families.gaussian.elliptical import MeansAndCovariances
+from latentia.families.gaussian.factor import FACTOR
 from latentia.families.gaussian.prior import GaussianPrior
 from latentia.families.gaussian.variational import VariationalGaussian
 from latentia.families.resolution import Resolution
@@ -17,7 +18,7 @@ from latentia.fitting.priors import Priors
 from latentia.fitting.screening.outliers import RowMask
 from latentia.fitting.screening.preparation import Prepared
 from latentia.fitting.tables import MixtureSpecification
-from latentia.inputs.layout import lay_out
+from latentia.inputs.layout import Plan, plan_for
 from latentia.inputs.opening import Input, open_input
 from latentia.models.emissions import Emissions
 from latentia.models.fitted.mixture import FittedMixture
@@ -42,6 +43,8 @@ class GaussianSpecification(MixtureSpecification):
             given["weights"] = probabilities((n_components,)).check(self.weights, "weights_init").copy()
         if self.means is not None:
             given["means"] = shapes.own_means(self.means, "means_init").copy()
+        if self.precisions is not None and structure == FACTOR:
+            raise InputError('precisions_init cannot start covariance_type="factor". Give means_init alone')
         if self.precisions is not None:
             given["covariances"] = shapes.from_starting_precisions(self.precisions)
         return given
@@ -58,8 +61,8 @@ class VariationalSpecification(MixtureSpecification):
     covariance: ArrayLike | None
     degrees_of_freedom: float | None
 
-    def screen(self, source: Input, strays: RowMask | None = None) -> Prepared:
-        prepared = super().screen(source, strays)
+    def prepared(self, source: Input, plan: Plan, strays: RowMask | None = None) -> Prepared:
+        prepared = super().prepared(source, plan, strays)
         family = prepared.families[0]
         assert isinstance(family, Gaussian)
         variational = VariationalGaussian(
@@ -101,7 +104,7 @@ def of_parameters(
 ) -> FittedMixture:
     """From checked parameters, with the covariances in the family's shape."""
     layout, own = (
-        lay_out(open_input(means, 1), "gaussian"),
+        plan_for(open_input(means, 1), "gaussian").layout(),
         MeansAndCovariances(means[None], covariances[None]),
     )
     centre = weights @ means

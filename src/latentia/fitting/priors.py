@@ -73,3 +73,14 @@ class Priors:
 
 def _is_default(prior: object) -> bool:
     return prior is True or (isinstance(prior, str) and prior == "auto")
+
+
+def has_prior_on_rates(prior: PriorChoice) -> bool:
+    parts = (
+        prior.values()
+        if isinstance(prior, Mapping)
+        else prior
+        if isinstance(prior, list | tuple)
+        else [prior]
+    )
+    return any(isinstance(part, GammaPrior) for part in parts)

@@ -43,9 +43,13 @@ class Fitter:
     def survey(self) -> Survey:
         return self.searcher.survey
 
-    def within(self, gap: float) -> "Fitter":
-        """As `Engine.within`."""
-        return replace(self, searcher=replace(self.searcher, engine=self.searcher.engine.within(gap)))
+    def within(self, gap: float, most_steps: int | None = None) -> "Fitter":
+        """As `Engine.within`. With `most_steps` its runs are sketches, which no checkpoint holds."""
+        engine = self.searcher.engine.within(gap)
+        if most_steps is not None:
+            stopping = replace(engine.stopping, max_iter=min(most_steps, engine.stopping.max_iter))
+            engine = replace(engine, stopping=stopping, checkpoint=None)
+        return replace(self, searcher=replace(self.searcher, engine=engine))
 
     def fit(
         self, model: TableModel, partitions: Sequence[np.ndarray] = (), effort: Effort | None = None

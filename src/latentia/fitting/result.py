@@ -6,12 +6,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from latentia.core.errors import plural
 from latentia.core.statistics import merge
 from latentia.fitting.fit import Trial
 from latentia.fitting.screening.preparation import Prepared
 from latentia.models.fitted.diagnostics import Diagnostics
+from latentia.models.fitted.profiles import profiles_of
 from latentia.models.fitted.table import FittedTableModel
 from latentia.models.latents.base import LatentParameters
+from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 
 _SORTING_MARGINALS = 50
@@ -26,18 +29,23 @@ def finished(
     trial: Trial[TableModel],
     diagnostics: Diagnostics,
     may_sort: bool,
+    has_profiles: bool,
 ) -> FittedTable:
     model, run, survey = trial.model, trial.run, prepared.survey
     parameters, statistics = run.parameters, run.statistics
     if may_sort and model.is_exchangeable:
         order = _natural_order(model, parameters)
         parameters, statistics = model.parameters_of(parameters, order), model.reordered(statistics, order)
-    notes = [*prepared.notes, *diagnostics.notes]
+    notes = [*trial.notes, *prepared.notes, *diagnostics.notes]
     notes += model.remarks(parameters, statistics, survey.n_distinct, is_labelled=survey.largest_label >= 0)
     if run.collapsed and not model.flaws(parameters, statistics.counts, statistics.squares).collapsed.any():
         notes.append(
             f"A {model.noun} has collapsed: the likelihood rests on rounding error. "
             f"Ask for fewer {model.noun}s, or give the family a floor under its spread."
+        )
+    if survey.n_blank and isinstance(model, MixtureModel):
+        notes.append(
+            f"Every cell is blank in {plural(survey.n_blank, 'row')}. `predict` gives -1 for such a row."
         )
     log_likelihood = trial.log_likelihood
     if len(prepared.outliers):  # It is that of all the rows.
@@ -52,6 +60,9 @@ def finished(
         dependences=prepared.dependences,
         outliers=prepared.outliers,
         lower_bounds=run.trace[:-1] / survey.data.total_weight,
+        profiles=profiles_of(prepared.schema, survey.data, partial(model.responsibilities, parameters))
+        if has_profiles
+        else (),
     ).with_statistics(statistics)
 
 

@@ -4,7 +4,7 @@ Every candidate first gets a short fit, started from its neighbours' optima. Tho
 get the full search.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, partial
@@ -14,8 +14,11 @@ import numpy as np
 
 from latentia.core.block import Block
 from latentia.core.statistics import merge
+from latentia.core.trees import take
 from latentia.engine import effort as efforts
+from latentia.engine.effort import Effort
 from latentia.engine.state import LOWEST, Rank, Stop
+from latentia.families.capabilities import Continuous
 from latentia.fitting import limits
 from latentia.fitting.fit import Trial
 from latentia.fitting.repair import Fit, Fitter, NotFiniteError
@@ -27,7 +30,7 @@ from latentia.models.latents.partitioned import TableModel, information
 CRITERIA = ("bic", "aic", "icl")
 _ALWAYS_TRIED = 9
 _PATIENCE = 3  # "auto" stops this many components past the best.
-_MOST_AUTOMATIC = 200
+MOST_AUTOMATIC = 200
 _KEPT_CELLS = 20_000
 _FEW_CANDIDATES, _FEW_CELLS = 12, 20_000  # Within both, every sound candidate gets the full search.
 _SCREENING_GAP = 30.0
@@ -54,12 +57,13 @@ class Contender:
     n_parameters: int
     value: float  # Of the criterion.
     stage: Stage
+    unit: float  # The weight that is one row's evidence.
 
     @cached_property
     def standing(self) -> tuple[float, float]:
         """Lower is better. A degenerate fit pays its penalty here too."""
         run = self.fit.run
-        return -run.rank.soundness, self.value + 2 * run.handicap
+        return -run.rank.soundness, self.value + 2 * run.handicap / self.unit
 
     @property
     def is_sound(self) -> bool:
@@ -78,7 +82,7 @@ class Selection:
 
     def choose(self, counts: Sequence[int] | None, structures: Sequence[str]) -> list[Trial[TableModel]]:
         """All the candidates, the best first. `counts` of None goes on while the criterion improves."""
-        self._refuse_if_too_large(counts, structures[0])
+        self.refuse_if_too_large(counts, structures[0])
         if counts is not None and len(counts) == len(structures) == 1:
             return self.only(self.fitter.fit(self.build(counts[0], structures[0])), structures[0])
         for n_components in counts or self._counts_while_improving():
@@ -93,13 +97,14 @@ class Selection:
                 self._try(size, Stage.FINAL)
         while contest := self._next_contest(Stage.FINAL if len(structures) == 1 else Stage.CHALLENGED):
             self._try(*contest)
-        return [self._trial(self.contenders[size]) for size in self._ranking()]
+        best, *others = (self.contenders[size] for size in self._ranking())
+        return [replace(self._trial(best), notes=refusals(best, others)), *map(self._trial, others)]
 
     def only(self, fit: Fit, structure: str) -> list[Trial[TableModel]]:
         """Where there is nothing to choose."""
         return [self._trial(self._judged(fit, structure, Stage.FINAL))]
 
-    def _refuse_if_too_large(self, counts: Sequence[int] | None, structure: str) -> None:
+    def refuse_if_too_large(self, counts: Sequence[int] | None, structure: str) -> None:
         fitter, most = self.fitter, self._most_components()
         counts = counts or range(1, _ALWAYS_TRIED + 1)
         largest = max((count for count in counts if count <= most), default=counts[0])
@@ -109,7 +114,7 @@ class Selection:
             limits.refuse_if_too_large(model, fitter.survey, is_searched, fitter.may_repair)
 
     def _counts_while_improving(self) -> Iterator[int]:
-        for count in range(max(self.fitter.survey.largest_label + 1, 1), _MOST_AUTOMATIC + 1):
+        for count in range(max(self.fitter.survey.largest_label + 1, 1), MOST_AUTOMATIC + 1):
             if (
                 count > _ALWAYS_TRIED
                 and self.contenders
@@ -136,14 +141,10 @@ class Selection:
         return None
 
     def _try(self, size: Size, stage: Stage) -> None:
-        fitter = self.fitter.within(_SCREENING_GAP) if stage == Stage.SCREENED else self.fitter
+        fitter = self._fitter_at(stage)
         model, earlier = self.build(*size), self.contenders.get(size)
-        partitions, effort = list(self._partitions(fitter.searcher, size, model, stage)), None
-        if stage == Stage.CHALLENGED:
-            effort = efforts.challenge(self._to_beat(model, 0))
-        elif stage == Stage.SCREENED:
-            is_first = all(other.n_components != size.n_components for other in self.contenders)
-            effort = efforts.screening(self._to_beat(model, _CONTENTION), is_first, bool(partitions))
+        partitions = list(self._partitions(fitter.searcher, size, model, stage))
+        effort = self._effort(size, model, stage, bool(partitions))
         try:
             found = self._judged(fitter.fit(model, partitions, effort), size.structure, stage)
         except NotFiniteError:
@@ -157,6 +158,15 @@ class Selection:
             found = self._judged(replace(resumed, repairs=earlier.fit.repairs), size.structure, stage)
         self.contenders[size] = found
 
+    def _fitter_at(self, stage: Stage) -> Fitter:
+        return self.fitter.within(_SCREENING_GAP) if stage == Stage.SCREENED else self.fitter
+
+    def _effort(self, size: Size, model: TableModel, stage: Stage, has_suggestions: bool) -> Effort | None:
+        if stage == Stage.SCREENED:
+            is_first = all(other.n_components != size.n_components for other in self.contenders)
+            return efforts.screening(self._to_beat(model, _CONTENTION), is_first, has_suggestions)
+        return efforts.challenge(self._to_beat(model, 0)) if stage == Stage.CHALLENGED else None
+
     def _to_beat(self, model: TableModel, margin: float) -> Rank:
         """The log-likelihood that would bring this model within `margin` of the leader."""
         if not self.contenders or not self.objective_is_likelihood or model.has_user_code:
@@ -164,8 +174,10 @@ class Selection:
         if not (leader := self.contenders[self._ranking()[0]]).is_sound:
             return LOWEST
         n_parameters = model.n_parameters(leader.fit.run.parameters)
-        cost = information(self.criterion, 0, n_parameters, self.fitter.searcher.data.total_weight)
-        return Rank(0, (cost - leader.value - margin) / 2)
+        cost = information(
+            self.criterion, 0, n_parameters, self.fitter.searcher.data.total_weight / self._unit
+        )
+        return Rank(0, (cost - leader.value - margin) / 2 * self._unit)
 
     def _partitions(
         self, searcher: TableSearcher, size: Size, model: TableModel, stage: Stage
@@ -213,8 +225,17 @@ class Selection:
         n_parameters = model.n_parameters(parameters)
         if stage == Stage.SCREENED and fit.run.converged and searcher.engine.stopping.tol is None:
             fit = replace(fit, run=replace(fit.run, stop=int(Stop.OUTRUN)))
-        value = information(self.criterion, basis, n_parameters, searcher.data.total_weight)
-        return Contender(fit, structure, log_likelihood, n_parameters, value, stage)
+        value = self._value(fit, basis, n_parameters)
+        return Contender(fit, structure, log_likelihood, n_parameters, value, stage, self._unit)
+
+    def _value(self, fit: Fit, log_likelihood: float, n_parameters: int) -> float:
+        n_rows = self.fitter.searcher.data.total_weight / self._unit
+        return information(self.criterion, log_likelihood / self._unit, n_parameters, n_rows)
+
+    @property
+    def _unit(self) -> float:
+        """The weight that is one row's evidence."""
+        return self.fitter.survey.row_weight
 
     def _trial(self, contender: Contender) -> Trial[TableModel]:
         fit = contender.fit
@@ -235,3 +256,29 @@ class Selection:
     def _most_components(self) -> float:
         survey = self.fitter.survey
         return min(survey.n_distinct, survey.data.total_weight / survey.row_weight / 3)
+
+
+def refusals(chosen: Contender, contenders: Iterable[Contender]) -> tuple[str, ...]:
+    """A note, if a fit that scores better has collapsed onto one column's tied values."""
+    better = (own.fit for own in contenders if own.value < chosen.value - _CONTENTION)
+    for fit in () if chosen.fit.run.collapsed else better:
+        statistics, model = fit.run.statistics, fit.model
+        flaws = model.flaws(fit.run.parameters, statistics.counts, statistics.squares)
+        if (flaws.at_floor & ~flaws.too_few_rows).any() and (column := _narrowest(fit)):
+            name, value = column
+            return (
+                f"Fits that score better were refused, as a {model.noun} collapses where {name!r} is "
+                f"{value:.6g}. If that value is special, give the column a Hurdle family.",
+            )
+    return ()
+
+
+def _narrowest(fit: Fit) -> tuple[str, float] | None:
+    """The measurement in which some component is narrowest beside the others, and its mean there."""
+    emissions, found = fit.model.emissions, []
+    for family, own in emissions.paired(Continuous, take(fit.run.parameters, 0).emissions):
+        for name, means, deviations, *_ in family.marginals(own, fit.model.n_emitting):
+            k = deviations.argmin()
+            shown = round(float(means[k]), -int(np.floor(np.log10(deviations[k] + 1e-300))))
+            found.append((deviations[k] / (deviations.max() + 1e-300), name, shown + 0.0))
+    return min(found)[1:] if found else None

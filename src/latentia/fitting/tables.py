@@ -9,17 +9,21 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.block import Block
 from latentia.core.domains import as_numbers, check_all
 from latentia.core.errors import InputError
 from latentia.engine import settings
 from latentia.engine.loop import Engine
-from latentia.families import FamilyChoice, PriorChoice
+from latentia.families import FamilyChoice, Gaussian, PriorChoice
 from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Structured
+from latentia.families.gaussian.factor import FACTOR, FactorGaussian, suggested_factors
 from latentia.families.gaussian.structures import CODES, Structure
+from latentia.fitting.automatic import columns as automatic
+from latentia.fitting.automatic.groups import choose_groups
 from latentia.fitting.fit import Specification, Trial
 from latentia.fitting.options import Options
-from latentia.fitting.priors import Priors
+from latentia.fitting.priors import Priors, has_prior_on_rates
 from latentia.fitting.repair import Fit, Fitter
 from latentia.fitting.result import FittedTable, finished
 from latentia.fitting.screening.outliers import RowMask, stray_rows
@@ -27,7 +31,7 @@ from latentia.fitting.screening.preparation import Prepared, prepare
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.searcher import TableSearcher
 from latentia.fitting.selection import CRITERIA, Selection
-from latentia.inputs.layout import lay_out
+from latentia.inputs.layout import Plan, plan_for
 from latentia.inputs.opening import Input
 from latentia.models.emissions import Emissions
 from latentia.models.fitted.diagnostics import Diagnostics
@@ -39,6 +43,9 @@ from latentia.models.latents.partitioned import Common, TableModel, starting_tit
 from latentia.models.starts.partitions import NAMED_KINDS
 from latentia.models.weights import Proportions
 
+GROUPS = "groups"
+_MOST_FULL, _MOST_TIED = 40, 100  # Gaussian columns, for these structures to be among the default's choices.
+_MOST_HURDLES = 8  # Likewise. With more, nearly every row has its own pattern of gaps in the block.
 _TYPICAL_COUNT = 10  # Sizes the blocks when the number of components is yet to be chosen.
 
 
@@ -49,31 +56,55 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
     fitted_type: ClassVar[type]
 
     counts: list[int] | None  # None goes on while the criterion improves.
-    covariance_type: str
+    covariance_type: str | None
     ridge: float | None  # None stands for floors and repairs.
     last: FittedTable | None  # A fit to go on from.
     family: FamilyChoice = "gaussian"
-    criterion: str = "bic"
+    n_factors: int | None = None
+    criterion: str | None = "bic"
     prior: PriorChoice = None
     init: Mapping[str, ArrayLike] | None = None
     fixed: Iterable[str] | str = ()
     start_kind: str = "auto"
+    may_choose: bool = True  # If not, automatic columns get the plain families.
 
     def __post_init__(self) -> None:
-        settings.one_of("criterion", self.criterion, CRITERIA)
+        settings.one_of("criterion", "bic" if self.criterion is None else self.criterion, (GROUPS, *CRITERIA))
+        if self.n_factors is not None:
+            settings.whole_number("n_factors", self.n_factors, 1)
+            if self.covariance_type != FACTOR:
+                raise InputError('n_factors needs covariance_type="factor"')
         settings.one_of("init_params", self.start_kind, ("auto", *NAMED_KINDS))
 
     # The steps of a fit
 
-    def screen(self, source: Input, strays: RowMask | None = None) -> Prepared:
+    def screen(self, source: Input) -> Prepared:
         """Give each column its family, and set aside the rows and columns that would wreck a fit."""
+        plan = plan_for(source, self.family)
+        if self.last:
+            return self.prepared(source, automatic.like(plan, self.last))
+        if not self._chooses(plan):
+            wants_rates = any("rates" in str(name) for name in self.init or ()) or has_prior_on_rates(
+                self.prior
+            )
+            return self.prepared(source, automatic.as_plain(plan, wants_rates))
+        rows = self.prepared(source, plan)
+        return self._revised(
+            source, rows, automatic.at_first_sight(plan, _cells(rows, rows.survey.distinct_rows))
+        )
+
+    def prepared(self, source: Input, plan: Plan, strays: RowMask | None = None) -> Prepared:
         # With a choice of structures, rows and columns are screened as for the most general.
-        structure = "full" if self.covariance_type == "auto" else self.covariance_type
+        n_measured = sum(isinstance(own.recoding.family, Structured) for own in plan.choices.values())
+        is_wide = self.covariance_type is None and self._chooses(plan) and n_measured > _MOST_TIED
+        structure = (
+            "diag" if is_wide else {"auto": "full", FACTOR: "diag"}.get(self._structure, self._structure)
+        )
         Structure.named(structure)
-        layout = lay_out(source, self.family)
+        layout = plan.layout()
         groups = [(self._configured(family, structure), columns) for family, columns in layout.groups]
         most = max(self.counts or [_TYPICAL_COUNT])
-        return prepare(source, replace(layout, groups=groups), most, self.ridge is None, strays)
+        return prepare(source, plan, replace(layout, groups=groups), most, self.ridge is None, strays)
 
     def searcher(
         self, rows: Prepared, engine: Engine, rng: np.random.Generator, options: Options
@@ -81,33 +112,61 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         return TableSearcher.of(rows, engine, rng, options)
 
     def choose(self, rows: Prepared, searcher: TableSearcher) -> list[Trial[TableModel]]:
-        fitter = Fitter(searcher, may_repair=self.ridge is None)
-        selection = Selection(
-            fitter, partial(self.build, rows), self.criterion, self.objective_is_likelihood(rows)
-        )
+        fitter, build = Fitter(searcher, may_repair=self.ridge is None), partial(self.build, rows)
+        criterion = self.criterion or (GROUPS if self._chooses(rows.plan) else "bic")
+        is_likelihood = self.objective_is_likelihood(rows)
+        selection = Selection(fitter, build, "bic" if criterion == GROUPS else criterion, is_likelihood)
         if self.last:
             return selection.only(self._resumed(rows, fitter, self.last), self.last.covariance_type)
-        return selection.choose(self._feasible_counts(rows), self._structures(rows))
+        counts, structures = self._feasible_counts(rows), self._structures(rows)
+        if criterion == GROUPS and not (counts and len(counts) == len(structures) == 1):
+            return choose_groups(fitter, build, counts, structures, is_likelihood)
+        return selection.choose(counts, structures)
 
     def screen_again(
-        self, source: Input, searcher: TableSearcher, best: Trial[TableModel]
+        self, source: Input, rows: Prepared, searcher: TableSearcher, best: Trial[TableModel]
     ) -> Prepared | None:
-        if self.ridge is not None or has_many_components(best.model):
+        model, parameters = best.model, best.run.parameters
+        if has_many_components(model):
             return None
-        strays = stray_rows(
-            best.model, best.run.parameters, best.run.statistics.counts[0], searcher.sample(best.model)
-        )
-        return self.screen(source, strays) if strays else None
+        if self._chooses(rows.plan) and not self.last and model.n_components > 1:
+            block = rows.survey.distinct_rows
+            plan = automatic.within_components(
+                rows.plan, _cells(rows, block), model.responsibilities(parameters, block)
+            )
+            if not plan.is_like(rows.plan):
+                return self.prepared(source, plan)
+        if self.ridge is not None:
+            return None
+        strays = stray_rows(model, parameters, best.run.statistics.counts[0], searcher.sample(model))
+        return self.prepared(source, rows.plan, strays) if strays else None
+
+    def _revised(self, source: Input, rows: Prepared, plan: Plan) -> Prepared:
+        if not plan.is_like(rows.plan):
+            return self.prepared(source, plan)
+        return replace(rows, plan=plan, schema=replace(rows.schema, fields=plan.layout().schema.fields))
+
+    def _chooses(self, plan: Plan) -> bool:
+        """Whether the model is left to the evidence. Starting values and priors are in a given model's terms."""
+        is_described = bool(self.init) or not isinstance(self.prior, str | bool | None)
+        return self.may_choose and not is_described and any(own.is_automatic for own in plan.choices.values())
+
+    @property
+    def _structure(self) -> str:
+        return "full" if self.covariance_type is None else self.covariance_type
 
     def fitted(self, rows: Prepared, trial: Trial[TableModel], diagnostics: Diagnostics) -> FittedTable:
         may_sort = self.objective_is_likelihood(rows) and self.last is None
-        return finished(self.fitted_type, rows, trial, diagnostics, may_sort)
+        has_profiles = diagnostics.converged and (
+            self._chooses(rows.plan) or any(own.scale for own in rows.schema.fields)
+        )
+        return finished(self.fitted_type, rows, trial, diagnostics, may_sort, has_profiles)
 
     # One candidate
 
     def build(self, prepared: Prepared, n_components: int, structure: str) -> TableModel:
         families = [
-            self._configured(family, structure) if _inherits_structure(family) else family
+            self._structured(family, structure, prepared) if _inherits_structure(family) else family
             for family in prepared.families
         ]
         names = [self.fixed] if isinstance(self.fixed, str) else self.fixed or ()
@@ -144,6 +203,16 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         """If not, the objective also tells the components apart, so their order is not free."""
         return not self.prior and prepared.survey.largest_label < 0
 
+    def _structured(self, family: AnyFamily, structure: str, prepared: Prepared) -> AnyFamily:
+        if structure != FACTOR:
+            return self._configured(family, structure)
+        if type(family) is not Gaussian:
+            raise InputError(f'covariance_type="factor" is for Gaussian columns, not {family.name} ones')
+        pool = prepared.survey.pool
+        return FactorGaussian.of(
+            family, self.n_factors or pool.remember(FACTOR, lambda: suggested_factors(family, pool))
+        )
+
     def _configured(self, family: AnyFamily, structure: str) -> AnyFamily:
         return family.configured(structure, self.ridge) if isinstance(family, Structured) else family
 
@@ -157,9 +226,22 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
 
     def _structures(self, prepared: Prepared) -> list[str]:
         sizes = [len(family.columns) for family in prepared.families if _inherits_structure(family)]
+        if self.covariance_type is None and sizes and self._chooses(prepared.plan):
+            return self._plain_structures(max(sizes), prepared)
         if self.covariance_type != "auto" or not sizes:
-            return [self.covariance_type]
+            return [self._structure]
         return list(CODES[::-1]) if max(sizes) > 1 else ["VII", "EII"]
+
+    def _plain_structures(self, n_columns: int, prepared: Prepared) -> list[str]:
+        """Those that the rows can support, at a cost that suits a default."""
+        if n_columns == 1:
+            return ["full", "tied"]
+        survey = prepared.survey
+        n_rows = min(survey.data.total_weight / survey.row_weight, survey.n_distinct)
+        n_markers = sum(field.point is not None for field in prepared.schema.fields)
+        if n_columns > _MOST_TIED or n_rows < 3 * n_columns or n_markers > _MOST_HURDLES:
+            return ["diag", "EEI"]
+        return ["full", "tied", "diag", "EEI"][n_columns > _MOST_FULL :]
 
     def _resumed(self, prepared: Prepared, fitter: Fitter, last: FittedTable) -> Fit:
         model, counts = self.build(prepared, last.n_components, last.covariance_type), self.counts
@@ -170,7 +252,7 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         ]
         if (
             _layout_of(model) != _layout_of(last.model)
-            or self.covariance_type not in ("auto", last.covariance_type)
+            or self.covariance_type not in (None, "auto", last.covariance_type)
             or (counts and last.n_components not in counts and not dropped)
         ):
             raise InputError(
@@ -208,6 +290,10 @@ class MarkovSpecification(TableSpecification[FittedChain]):
             allowed={name: given[name] > 0 for name in domains if name in given},
             **common,
         )
+
+
+def _cells(rows: Prepared, block: Block) -> automatic.Cells:
+    return automatic.Cells(rows.plan, block, block.row_weights / rows.survey.row_weight)
 
 
 def _inherits_structure(family: AnyFamily) -> bool:

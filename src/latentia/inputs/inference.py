@@ -1,4 +1,4 @@
-"""The rule by which `family="auto"` chooses each column's family."""
+"""The family that a column's own cells suggest, which is where `family="auto"` begins."""
 
 import re
 from collections import Counter
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.levels import Level, in_order
+from latentia.core.levels import Level, in_order, interval
+from latentia.families.ordinal import MOST_ORDERED
 from latentia.inputs.cells import UnclearDates, UnusableColumn, Words
 from latentia.inputs.chunk import Chunk
 
 MAX_LEVELS = 1000
 _FEW_LEVELS = 7
-_COUNT_NAME = re.compile(r"(^|[\W_])counts?($|[\W_])|^(n|num|number)[\W_]", re.IGNORECASE)
+_SHORT_SCALE, _LONGEST_SCALE = 4, 11  # From the lowest code to the highest.
+_THIN_END = 0.01  # Of the rows, at a column's highest value.
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|zip|zipcode|postcode|phone)$|^id[\W_]|^unnamed: 0$)|[a-z]I[dD]$|编号$"
 )
@@ -29,6 +31,7 @@ class Profile:
     low: float = np.inf
     high: float = -np.inf
     total: float = 0.0
+    order: tuple[Level, ...] | None = None  # Of the levels, if the column's type gives one.
 
     @classmethod
     def of(cls, chunk: Chunk, place: int, as_given: bool) -> "Profile":
@@ -44,7 +47,8 @@ class Profile:
         if isinstance(cells, Words):
             tally = np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.levels))
             kind = "categories" if cells.declared else "words"
-            return cls(kind, int(tally.sum()), _counter(cells.levels, tally))
+            order = tuple(cells.levels) if cells.ordered else None
+            return cls(kind, int(tally.sum()), _counter(cells.levels, tally), order=order)
         filled = cells[~np.isnan(cells)] if cells.dtype.kind in "fM" else cells
         if cells.dtype.kind == "M":
             return cls("dates", len(filled), None)
@@ -85,11 +89,24 @@ class Profile:
             min(self.low, other.low),
             max(self.high, other.high),
             self.total + other.total,
+            max(self.order, other.order, key=len) if self.order and other.order else None,
         )
 
     @property
     def levels(self) -> tuple[Level, ...]:
         return in_order(self.counts or ())
+
+    @property
+    def ranking(self) -> tuple[Level, ...] | None:
+        """The levels from the lowest to the highest, if they have an order."""
+        levels = self.levels
+        if self.order and len(self.order) == len(levels):
+            return self.order
+        words = [level for level in levels if isinstance(level, str)]
+        if not words:
+            return levels
+        intervals = {word: ends for word in words if (ends := interval(word))}
+        return tuple(sorted(intervals, key=intervals.__getitem__)) if len(intervals) == len(levels) else None
 
     @property
     def is_usable(self) -> bool:
@@ -125,19 +142,26 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
         unique = n_levels == profile.n_filled > 5 and not wanted
         if n_levels > MAX_LEVELS or ((mostly_distinct or unique) and profile.kind == "words"):
             return None, "it is an identifier or free text"
-        return "categorical", f"{n_levels} levels"
+        is_ordered = n_levels <= MOST_ORDERED and profile.ranking is not None
+        return ("ordinal", "ordered levels") if is_ordered else ("categorical", "unordered levels")
+    repeats = n_levels <= profile.n_filled // 4 or weighted
     if not profile.whole:
-        return "gaussian", "measurements"
+        return (
+            ("ordinal", "a few ordered values")
+            if n_levels <= _FEW_LEVELS and repeats
+            else ("gaussian", "measurements")
+        )
     if not named and _IDENTIFIER_NAME.search(name):
         return None, "it is an identifier, by its name"
     if not wanted and _numbers_the_rows(profile, n_levels):
         return None, "it numbers the rows"
-    if profile.low >= 0 and _COUNT_NAME.search(name):
-        return "poisson", "whole numbers, named as a count"
-    if n_levels <= min(_FEW_LEVELS, profile.n_filled // 4) and profile.low != 0:
-        return "categorical", f"{n_levels} whole-number codes"
-    if profile.low >= 0 and profile.counts is not None and _look_like_counts(profile):
-        return "poisson", "small whole numbers from near zero"
+    is_count, span = _look_like_counts(profile), profile.high - profile.low
+    if repeats and (span <= _LONGEST_SCALE or n_levels <= _FEW_LEVELS):
+        # A scale's codes may start anywhere. Only counts start at 0 and then trail off.
+        if span <= _SHORT_SCALE or not (is_count and profile.low == 0 and _trails_off(profile)):
+            return "ordinal", "a few ordered values"
+    if is_count:
+        return "poisson", "whole numbers that start near zero and trail off"
     return "gaussian", "measurements in whole numbers"
 
 
@@ -147,10 +171,19 @@ def plain(level: Level) -> Level:
 
 
 def _look_like_counts(profile: Profile) -> bool:
-    """Counts start near zero, and are small or crowd there, unlike ages or days of the month."""
-    if profile.low <= 2 and profile.quantile(0.5) <= 14 and profile.quantile(0.9) <= 60:
-        return True
-    return profile.low == 0 and profile.quantile(0.05) <= 3 and profile.quantile(0.9) <= 100
+    """Counts start near zero, are small or crowd there, and have a tail, unlike ages or days of the month."""
+    if profile.low < 0 or profile.counts is None:
+        return False
+    low, median, high = (profile.quantile(share) for share in (0.05, 0.5, 0.9))
+    is_small = profile.low <= 2 and median <= 14 and high <= 60
+    is_crowded = profile.low == 0 and low <= 3 and high <= 100
+    has_tail = profile.high - high > 0.35 * (high - median) or profile.n_filled < 50
+    return (is_small or is_crowded) and has_tail
+
+
+def _trails_off(profile: Profile) -> bool:
+    assert profile.counts is not None
+    return profile.counts[profile.levels[-1]] <= max(_THIN_END * profile.n_filled, 2)
 
 
 def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,17 +12,19 @@ from latentia.core.arguments import options_of
 from latentia.core.errors import FitWarning, InputError
 from latentia.core.levels import Level
 from latentia.core.statistics import merge
-from latentia.families import REGISTRY, AnyFamily, Bernoulli, Family, FamilyChoice
+from latentia.families import Bernoulli, Family, FamilyChoice, Ordinal
+from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Structured
 from latentia.families.columns import Columns, InputColumn, Role
 from latentia.families.custom import CustomFamily
-from latentia.inputs.cells import UnusableColumn
+from latentia.families.wrappers.recoded import PointMasses, Recoding, recoding_of
 from latentia.inputs.chunk import Chunk
-from latentia.inputs.inference import MAX_LEVELS, Profile, infer
+from latentia.inputs.inference import Profile, infer
+from latentia.inputs.levels import levels_of
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Field, Schema, spelling
 
-_YES = {"yes", "y", "true", "t", "1", "是"}
+ASKED = "as asked"
 
 
 @dataclass(frozen=True)
@@ -30,108 +33,138 @@ class Layout:
     groups: list[tuple[AnyFamily, Columns]]  # Families not yet bound to data.
 
 
-def lay_out(source: Input, family: FamilyChoice) -> Layout:
+class Choice(NamedTuple):
+    """How one column is modelled."""
+
+    recoding: Recoding
+    reason: str
+    levels: tuple[Level, ...] | None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.reason != ASKED
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Columns go by their places in the input."""
+
+    names: tuple[str, ...]
+    library: str | None
+    choices: dict[int, Choice]
+    inputs: dict[tuple[Role, Hashable], int]
+    left_out: dict[str, str]
+    constants: dict[str, Level]
+
+    def is_like(self, other: "Plan") -> bool:
+        """Whether the two make the same model, whatever their reasons."""
+        first, second = (
+            {place: own.recoding for place, own in plan.choices.items()} for plan in (self, other)
+        )
+        return first == second
+
+    def without(self, reasons: Mapping[int, str]) -> Self:
+        choices = {place: own for place, own in self.choices.items() if place not in reasons}
+        left_out = self.left_out | {self.names[place]: reason for place, reason in reasons.items()}
+        return replace(self, choices=choices, left_out=left_out)
+
+    def layout(self) -> Layout:
+        """A block has the modelled columns, then the hurdles' markers, and then the inputs."""
+        names, choices = self.names, self.choices
+        modelled = [
+            Field(names[place], place, Role.MODELLED, recoding.title, reason, levels, recoding.scale)
+            for place, (recoding, reason, levels) in choices.items()
+        ]
+        markers = [
+            Field(names[place], place, Role.POINT, point=point)
+            for place, own in choices.items()
+            for point in own.recoding.points
+        ]
+        inputs = [Field(names[place], place, role) for (role, _), place in self.inputs.items()]
+        schema = Schema(names, self.library, (*modelled, *markers, *inputs), self.left_out, self.constants)
+        families = [own.recoding.family for own in choices.values()] + [PointMasses()] * len(markers)
+        input_slots = {key: len(families) + slot for slot, key in enumerate(self.inputs)}
+        return Layout(schema, _grouped(families, schema, input_slots))
+
+
+def plan_for(source: Input, family: FamilyChoice) -> Plan:
+    """Automatic columns get the family that their own cells suggest."""
     head = source.head
-    chosen = _requested(head, family)
+    asked = _requested(head, family)
     inputs = {
-        (role, name): head.place(name, f"for the {own.name} family")
-        for own in chosen.values()
+        (role, name): head.place(name, f"for the {own.title} family")
+        for own in asked.values()
         if own
-        for role, name in _inputs_of(own)
+        for role, name in _inputs_of(own.family)
     }
     for place in [*inputs.values(), *(head.place(name, "to use") for name in source.reserved)]:
-        chosen.pop(place, None)
+        asked.pop(place, None)
     named = {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
-    index = sorted({head.place(name, "") for name in head.index}.intersection(chosen) - named)
+    index = sorted({head.place(name, "") for name in head.index}.intersection(asked) - named)
     left_out = {head.title(place): "it is the table's index" for place in index}
-    chosen = {place: own for place, own in chosen.items() if head.title(place) not in left_out}
-    reasons = dict.fromkeys(chosen, "as asked")
-    if sparse.issparse(head.data) and None in chosen.values():
-        common = _sparse_family(head.data)
-        chosen = {place: own or common for place, own in chosen.items()}
-    profiles = _profiles(source, chosen)
-    automatic = [place for place, own in chosen.items() if own is None]
-    all_binary = all(profiles[place].is_binary for place in automatic) and any(
-        len(profiles[place].levels) == 2 for place in automatic
-    )
-    for place in automatic:
-        name, reasons[place] = (
-            ("bernoulli", "two values")
-            if all_binary
-            else infer(head.title(place), profiles[place], place in named, source.is_weighted)
-        )
-        if name is None:
-            left_out[head.title(place)] = reasons[place]
-            del chosen[place]
-        else:
-            chosen[place] = as_family(name)
-    if not chosen and source.n_rows == 1:
-        raise InputError("There is 1 sample, so there is nothing to fit")
-    if not chosen:
-        why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
-        raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")
-    if sparse.issparse(head.data) and all(isinstance(own, Structured) for own in chosen.values()):
-        raise InputError("Sparse input is for counts and yes/no columns. For measurements, pass X.toarray()")
-    used = {place: own for place, own in chosen.items() if own is not None}
-    columns = [
-        Field(
-            head.title(place),
-            place,
-            Role.MODELLED,
-            own.name,
-            reasons[place],
-            _levels(head, place, own, profiles.get(place), place in automatic),
-        )
-        for place, own in used.items()
-    ]
-    columns += [Field(head.title(place), place, role) for (role, _), place in inputs.items()]
-    library = head.data.implementation.value if head.is_frame else None
-    constants = {
-        head.title(p): profiles[p].levels[0]
-        for p in automatic
-        if p not in used and _is_fixed_number(profiles[p])
-    }
-    for column in columns:
-        if len(set(map(spelling, column.levels or ()))) < len(column.levels or ()):
+    asked = {place: own for place, own in asked.items() if place not in index}
+    if sparse.issparse(head.data) and None in asked.values():
+        common = recoding_of(_sparse_family(head.data))
+        asked = {place: own or common for place, own in asked.items()}
+    profiles = _profiles(source, asked)
+    automatic = [profiles[place] for place, own in asked.items() if own is None]
+    all_binary = all(own.is_binary for own in automatic) and any(len(own.levels) == 2 for own in automatic)
+    choices, constants = {}, {}
+    for place, own in asked.items():
+        title, reason = head.title(place), ASKED
+        if own is None:
+            profile = profiles[place]
+            name, reason = (
+                ("bernoulli", "two values")
+                if all_binary
+                else infer(title, profile, place in named, source.is_weighted)
+            )
+            if name is None:
+                left_out[title] = reason
+                if _is_fixed_number(profile):
+                    constants[title] = profile.levels[0]
+                continue
+            own = recoding_of(name)
+        levels = levels_of(title, own.family, profiles[place], reason != ASKED) if place in profiles else None
+        if levels and len(set(map(spelling, levels))) < len(levels):
             warnings.warn(
-                f"Column {column.name!r} has levels that differ only in case or spaces. They are kept apart.",
+                f"Column {title!r} has levels that differ only in case or spaces. They are kept apart.",
                 FitWarning,
                 stacklevel=2,
             )
-    schema = Schema(
-        tuple(map(head.title, range(len(head.names)))), library, tuple(columns), left_out, constants
-    )
-    input_slots = {key: len(used) + slot for slot, key in enumerate(inputs)}
-    return Layout(schema, _grouped(list(used.values()), schema, input_slots))
+        choices[place] = Choice(own, reason, levels)
+    _refuse_if_unusable(source, choices, left_out)
+    library = head.data.implementation.value if head.is_frame else None
+    return Plan(tuple(map(head.title, range(len(head.names)))), library, choices, inputs, left_out, constants)
 
 
-def as_family(family: object) -> AnyFamily | None:
+def as_recoding(family: object) -> Recoding | None:
     """None stands for "auto"."""
-    if isinstance(family, Family):
-        return family
-    if isinstance(family, type) and issubclass(family, Family):
-        return family()
-    if isinstance(family, str) and family.lower() in ("auto", *REGISTRY):
-        return _DEFAULTS.get(family.lower())
-    raise InputError(
-        f"Unknown family {family!r}. Use one of {', '.join(REGISTRY)}, or an object from latentia.families"
-    )
+    return None if isinstance(family, str) and family.lower() == "auto" else recoding_of(family)
 
 
-_DEFAULTS = {name: family() for name, family in REGISTRY.items()}
-
-
-def _requested(head: Chunk, family: FamilyChoice) -> dict[int, AnyFamily | None]:
+def _requested(head: Chunk, family: FamilyChoice) -> dict[int, Recoding | None]:
     if not isinstance(family, Mapping):
-        return dict.fromkeys(range(len(head.names)), as_family(family))
-    chosen: dict[int, AnyFamily | None] = dict.fromkeys(range(len(head.names)))
+        return dict.fromkeys(range(len(head.names)), as_recoding(family))
+    chosen: dict[int, Recoding | None] = dict.fromkeys(range(len(head.names)))
     for name, own in family.items():
         place = head.place(name, "to give a family")
         if own is None:
             del chosen[place]
         else:
-            chosen[place] = as_family(own)
+            chosen[place] = as_recoding(own)
     return chosen
+
+
+def _refuse_if_unusable(source: Input, choices: dict[int, Choice], left_out: dict[str, str]) -> None:
+    if not choices and source.n_rows == 1:
+        raise InputError("There is 1 sample, so there is nothing to fit")
+    if not choices:
+        why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
+        raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")
+    families = (own.recoding.family for own in choices.values())
+    if sparse.issparse(source.head.data) and all(isinstance(own, Structured) for own in families):
+        raise InputError("Sparse input is for counts and yes/no columns. For measurements, pass X.toarray()")
 
 
 def _is_fixed_number(profile: Profile) -> bool:
@@ -139,54 +172,25 @@ def _is_fixed_number(profile: Profile) -> bool:
     return profile.kind == "numbers" and profile.low == profile.high != 1
 
 
-def _sparse_family(matrix: sparse.sparray) -> AnyFamily:
+def _sparse_family(matrix: sparse.sparray) -> str:
     """One family for all columns, which keeps the rows sparse."""
     cells = matrix.data[~np.isnan(matrix.data)]
     if cells.dtype != bool and ((cells < 0).any() or (cells != np.rint(cells)).any()):
-        return _DEFAULTS["gaussian"]
-    return _DEFAULTS["bernoulli" if (cells <= 1).all() else "poisson"]
+        return "gaussian"
+    return "bernoulli" if (cells <= 1).all() else "poisson"
 
 
-def _profiles(source: Input, chosen: dict[int, AnyFamily | None]) -> dict[int, Profile]:
+def _profiles(source: Input, asked: dict[int, Recoding | None]) -> dict[int, Profile]:
     wanted = {
-        place: own is not None and own.coded
-        for place, own in chosen.items()
-        if own is None or own.coded or (isinstance(own, Bernoulli) and source.head.is_frame)
+        place: own is not None and own.family.coded
+        for place, own in asked.items()
+        if own is None or own.family.coded or (isinstance(own.family, Bernoulli) and source.head.is_frame)
     }
     if not wanted:
         return {}
     return source.chunks.fold(
         lambda chunk: {place: Profile.of(chunk, place, as_given) for place, as_given in wanted.items()}, merge
     )
-
-
-def _levels(
-    head: Chunk, place: int, family: AnyFamily, profile: Profile | None, inferred: bool
-) -> tuple[Level, ...] | None:
-    if profile is None or not (family.coded or isinstance(family, Bernoulli)):
-        return None
-    if not profile.is_usable:
-        raise UnusableColumn(head.title(place), profile.kind)
-    levels = profile.levels
-    if family.coded:
-        if profile.counts is None:
-            raise InputError(
-                f"Column {head.title(place)!r} has more than {MAX_LEVELS:,} levels, "
-                "the limit for a categorical column"
-            )
-        if not levels:
-            raise InputError(f"Column {head.title(place)!r} is empty. Leave it out")
-        return levels
-    if levels and all(isinstance(level, bool) for level in levels):
-        return False, True
-    if profile.is_binary or (profile.kind == "numbers" and not inferred):
-        return None
-    if len(levels) != 2:
-        raise InputError(
-            f"Column {head.title(place)!r} does not have two values, so it is not Bernoulli. "
-            "Use the categorical family"
-        )
-    return levels[::-1] if str(levels[0]).lower() in _YES and isinstance(levels[0], str) else levels
 
 
 def _inputs_of(family: AnyFamily) -> list[tuple[Role, Hashable]]:
@@ -197,11 +201,7 @@ def _grouped(
     families: list[AnyFamily], schema: Schema, input_slots: dict[tuple[Role, Hashable], int]
 ) -> list[tuple[AnyFamily, Columns]]:
     """Columns with equal built-in families share one. A user's is shared where it is one object."""
-    distinct = {id(family): family for family in families}
-    keys = {
-        key: key if isinstance(family, CustomFamily) else (type(family), *options_of(family).values())
-        for key, family in distinct.items()
-    }
+    keys = {key: _key(family) for key, family in {id(family): family for family in families}.items()}
     members: dict[Hashable, list[int]] = {}
     for slot, family in enumerate(families):
         members.setdefault(keys[id(family)], []).append(slot)
@@ -211,3 +211,13 @@ def _grouped(
         inputs = [InputColumn(role, input_slots[role, name]) for role, name in _inputs_of(family)]
         groups.append((family, schema.columns(slots, inputs)))
     return groups
+
+
+def _key(option: object) -> Hashable:
+    if isinstance(option, CustomFamily):
+        return id(option)
+    if isinstance(option, Ordinal):  # Its levels are the column's by now.
+        return type(option)
+    if isinstance(option, Family):
+        return type(option), *map(_key, options_of(option).values())
+    return option

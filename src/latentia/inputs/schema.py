@@ -11,15 +11,16 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from latentia.backends.numba.linear import dense
 from latentia.core.archive import Document
-from latentia.core.block import Block, bounds_between, cut_points
+from latentia.core.block import Block, Values, bounds_between, cut_points
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.levels import Level, folded
 from latentia.core.section import Section
 from latentia.core.types import OwnRows
 from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Bounded
-from latentia.families.columns import Columns, InputColumn, Role
+from latentia.families.columns import Columns, InputColumn, Role, Scale
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import plain
@@ -36,6 +37,8 @@ class Field:
     family: str | None = None  # Of a modelled column.
     reason: str = ""  # For that family.
     levels: tuple[Level, ...] | None = None
+    scale: Scale | None = None  # On which a block holds it.
+    point: float | None = None  # Which a column of that role marks.
 
     def saved(self) -> Document:
         return {
@@ -45,6 +48,8 @@ class Field:
             "family": self.family,
             "reason": self.reason,
             "levels": self.levels,
+            "scale": None if self.scale is None else self.scale._asdict(),
+            "point": self.point,
         }
 
     @classmethod
@@ -52,13 +57,20 @@ class Field:
         levels = saved.optional("levels", list)
         if levels is not None and not (levels and all(isinstance(level, Level) for level in levels)):
             raise saved.refusal("levels", "be strings or numbers")
+        role, scale = Role(saved.choice("role", list(Role))), None
+        if saved.has("scale"):
+            scale = Scale(
+                saved.section("scale").number("origin"), saved.section("scale").number("unit", 1e-300)
+            )
         return cls(
             saved.get("name", str),
             saved.whole("position", below=n_columns),
-            Role(saved.choice("role", list(Role))),
+            role,
             saved.optional("family", str),
             saved.get("reason", str),
             None if levels is None else tuple(levels),
+            scale,
+            saved.number("point") if role == Role.POINT else None,
         )
 
 
@@ -89,15 +101,16 @@ class Schema:
             if isinstance(constant := column["constant"], Level):
                 constants[name] = constant
         fields = tuple(Field.restored(field, len(names)) for field in saved.sections("used"))
-        if len({(field.place, field.role) for field in fields}) < len(fields):
+        if len({(field.place, field.role, field.point) for field in fields}) < len(fields):
             raise saved.refusal("used", "not list a column twice")
         return cls(tuple(names), saved.optional("library", str), fields, left_out, constants)
 
     def columns(self, slots: Sequence[int] | np.ndarray, inputs: Iterable[InputColumn] = ()) -> Columns:
         """For a family that models these of a block's columns."""
         fields = [self.fields[slot] for slot in slots]
-        names, levels = tuple(field.name for field in fields), tuple(field.levels for field in fields)
-        return Columns(np.array(slots), names, levels, tuple(inputs))
+        levels = tuple(own.levels if own.point is None else ("other", plain(own.point)) for own in fields)
+        scales = {slot: own.scale for slot, own in zip(slots, fields, strict=True) if own.scale}
+        return Columns(np.array(slots), tuple(own.name for own in fields), levels, tuple(inputs), scales)
 
     def cut(
         self, chunk: Chunk, groups: Sequence[tuple[AnyFamily, Columns]], n_components: int
@@ -110,7 +123,7 @@ class Schema:
         def make(start: int, stop: int) -> Block:
             rows = slice(start, stop) if chunk.order is None else chunk.order[start:stop]
             block = Block(
-                read(rows),
+                self.encoded(read(rows)),
                 None if chunk.weights is None else chunk.weights[rows],
                 None if chunk.labels is None else chunk.labels[rows],
                 bounds_between(chunk.bounds, start, stop),
@@ -135,9 +148,36 @@ class Schema:
             )
         return self._places
 
+    def encoded(self, values: Values) -> Values:
+        """A block's values, from its columns' cells: each at a point is marked and blank, and the rest scaled."""
+        if not self._recoded:
+            return values
+        values = np.asarray(dense(values), float)
+        for slot, scale, points in self._recoded:
+            for marker, point in points:
+                # A table of float32 holds the nearest that it can.
+                is_at = (values[slot] == point) | (values[slot] == np.float32(point))
+                values[marker] = np.where(np.isnan(values[slot]), np.nan, is_at)
+                values[slot, is_at] = np.nan
+            if scale:
+                values[slot] = scale.onto(values[slot])
+        return values
+
+    def decoded(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `encoded`."""
+        values = values.copy() if self._recoded else values
+        for slot, scale, points in self._recoded:
+            if scale:
+                values[slot] = scale.back(values[slot])
+            for marker, point in points[::-1]:
+                values[slot, values[marker] == 1] = point
+                values[marker] = 0
+        return values
+
     def decode(self, values: np.ndarray) -> OwnRows:
-        """A table like the fitted one, from a block's values (columns, rows)."""
-        by_place = sorted(zip(self.fields, values, strict=True), key=lambda pair: pair[0].place)
+        """A table like the fitted one, from `decoded` values (columns, rows)."""
+        pairs = [pair for pair in zip(self.fields, values, strict=True) if pair[0].role != Role.POINT]
+        by_place = sorted(pairs, key=lambda pair: pair[0].place)
         columns = {field.name: in_users_terms(field, column) for field, column in by_place}
         if self.library:
             plain_columns = {
@@ -213,8 +253,11 @@ class Schema:
                 self._refuse(
                     block, np.array([columns.exposure.slot]), lambda values: ~(values >= 0), complaint
                 )
+            if flags := [own.slot for own in columns.inputs if own.role != Role.EXPOSURE]:
+                complaint = "cannot say whether a row is censored, which takes true or false, or 1 or 0"
+                self._refuse(block, np.array(flags), lambda values: (values != 0) & (values != 1), complaint)
             if isinstance(family, Bounded):
-                complaint = f"is outside the {family.name} family, which takes {family.support}"
+                complaint = f"is outside the {family.title} family, which takes {family.support}"
                 self._refuse(block, columns.index, partial(family.outside_support, inputs=inputs), complaint)
 
     def _refuse(
@@ -246,6 +289,19 @@ class Schema:
         return all(field.levels or field.family in _WHOLE_FAMILIES for field in self.fields)
 
     @cached_property
+    def _recoded(self) -> list[tuple[int, Scale | None, list[tuple[int, float]]]]:
+        """Each such column's slot and scale, and the slots that mark its points."""
+        points: dict[int, list[tuple[int, float]]] = {}
+        for slot, field in enumerate(self.fields):
+            if field.point is not None:
+                points.setdefault(field.place, []).append((slot, field.point))
+        return [
+            (slot, field.scale, points.get(field.place, []))
+            for slot, field in enumerate(self.fields)
+            if field.role == Role.MODELLED and (field.scale or field.place in points)
+        ]
+
+    @cached_property
     def _is_coded(self) -> bool:
         return any(field.levels for field in self.fields)
 
@@ -257,7 +313,8 @@ def in_users_terms(field: Field, values: np.ndarray) -> np.ndarray:
     """One column's values in the user's terms."""
     if field.levels is not None:
         return np.array(field.levels, dtype=object)[np.rint(values).astype(int)]
-    return np.rint(values).astype(np.int64) if field.family in _WHOLE_FAMILIES else values
+    is_whole = (field.family or "").rpartition(" ")[2] in _WHOLE_FAMILIES
+    return np.rint(values).astype(np.int64) if is_whole else values
 
 
 def _working_type(dtype: np.dtype, compact: bool) -> type:

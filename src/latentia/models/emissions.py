@@ -23,6 +23,7 @@ from latentia.families.base import AnyFamily, Family, Marginal
 from latentia.families.capabilities import Continuous, Discrete, RowsNeeded, Structured, TakesPrior
 from latentia.families.columns import InputColumn
 from latentia.families.custom import CustomFamily
+from latentia.families.wrappers.recoded import PointMasses, with_points
 from latentia.inputs.schema import Schema
 
 #: An entry for each family, in a form that only it knows.
@@ -84,7 +85,7 @@ class Emissions:
         """Remembered with the data, which must be on the host the first time."""
         if "log_base" not in data.memory:
             total = 0.0
-            if any(type(family).log_base is not Family.log_base for family in self.families):
+            if any(family.has_log_base for family in self.families):
                 total = data.blocks.fold(
                     lambda block: np.sum(block.row_weights * self.log_base(block)), merge
                 )
@@ -116,9 +117,11 @@ class Emissions:
     # One run's answers
 
     def marginals(self, parameters: ByFamily, n_components: int) -> list[Marginal]:
-        return [
-            line for family, own in self._with(parameters) for line in family.marginals(own, n_components)
-        ]
+        lines: list[Marginal] = []
+        points: list[Marginal] = []
+        for family, own in self._with(parameters):
+            (points if isinstance(family, PointMasses) else lines).extend(family.marginals(own, n_components))
+        return with_points(lines, points) if points else lines
 
     def fill(
         self, parameters: ByFamily, block: Block, values_of: Callable[[AnyFamily, ArrayTree], np.ndarray]
@@ -192,7 +195,7 @@ class Emissions:
     def restored(cls, saved: Sequence[Section], schema: Schema) -> tuple["Emissions", ByFamily]:
         """The parameters are yet to be checked."""
         families = [_restored_family(own, schema) for own in saved]
-        modelled = [name for family in families for name in family.columns.names]
+        modelled = [slot for family in families for slot in family.columns.index.tolist()]
         if not 0 < len(modelled) == len(set(modelled)):
             raise InputError("the families must model some columns, and none of them twice")
         parameters = [
@@ -247,7 +250,7 @@ def _restored_family(saved: Section, schema: Schema) -> AnyFamily:
     if [column.role for column in inputs] != [role for role, names in family.inputs.items() for _ in names]:
         raise saved.refusal("inputs", "be the columns that the family names")
     columns = schema.columns(saved.indices("columns", n_slots), inputs)
-    if not len(columns) or (family.coded and None in columns.levels):
+    if not len(columns) or ((family.coded or isinstance(family, PointMasses)) and None in columns.levels):
         raise saved.refusal("columns", "name columns that suit the family")
     return replace(family, columns=columns).calibrated(saved.section("calibration"))
 

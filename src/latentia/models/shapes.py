@@ -39,6 +39,14 @@ class Shapes:
         free = shaped(means, (self.n_components, self.n_columns), name)[:, self._free]
         return Domain(free.shape).check(free, name)
 
+    def public_factors(self, loadings: np.ndarray, noise_variances: np.ndarray) -> dict[str, np.ndarray]:
+        if (bound := self.dependence) is not None:
+            loadings, noise_variances = bound.widened(loadings.mT).mT, bound.widened(noise_variances, power=2)
+        return {"loadings_": loadings.copy(), "noise_variances_": noise_variances.copy()}
+
+    def own_columns(self, public: np.ndarray, name: str) -> np.ndarray:
+        return shaped(public, (self.n_components, self.n_columns, *public.shape[2:]), name)[:, self._free]
+
     def public_covariances(self, own: np.ndarray) -> np.ndarray:
         """A dependent column has the covariances that its relation implies."""
         return self._public(own, self.dependence)

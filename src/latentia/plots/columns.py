@@ -12,7 +12,9 @@ from latentia.estimators.latent import TableEstimator
 from latentia.families import Multinomial
 from latentia.families.base import AnyFamily, mean_and_deviation
 from latentia.families.capabilities import Continuous
+from latentia.families.columns import Scale
 from latentia.families.custom import CustomFamily
+from latentia.families.wrappers.recoded import PointMasses
 from latentia.inputs.opening import Input
 from latentia.models.fitted.table import AnyFittedTable
 
@@ -28,6 +30,8 @@ class ShownColumn(NamedTuple):
     family: AnyFamily
     slot: int  # In a block.
     n_far: int
+    scale: Scale | None
+    points: tuple[float, ...]  # Of its hurdles.
 
     @property
     def is_discrete(self) -> bool:
@@ -49,13 +53,17 @@ def thinned(fitted: AnyFittedTable, source: Input, favour: np.ndarray | float = 
 def columns_of(model: TableEstimator, block: Block) -> list[ShownColumn]:
     """The modelled columns."""
     marginals = {t.column: t for t in model.model_.marginals if t.level is None}
-    found = []
-    for family in model.model_.families:
+    found, recodings = [], model.model_.recodings
+    if any(own.scale or own.points for own in recodings.values()):
+        block = Block(model.model_.schema.decoded(block.all_columns()))
+    for family in (own for own in model.model_.families if not isinstance(own, PointMasses)):
         own = family.columns
         for name, values, levels, slot in zip(
             own.names, block.columns(own.index), own.levels, own.index, strict=True
         ):
-            column = ShownColumn(name, values, levels, family, slot, 0)
+            column = ShownColumn(
+                name, values, levels, family, slot, 0, recodings[name].scale, recodings[name].points
+            )
             if name in marginals and (len(model.outliers_) or not column.is_discrete):
                 means, reach = marginals[name].means, _FAR * marginals[name].deviations
                 far = (values < (means - reach).min()) | (values > (means + reach).max())

@@ -16,6 +16,7 @@ from latentia.core.errors import InputError, plural
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import TableEstimator
+from latentia.families import Censored
 from latentia.models.fitted.table import AnyFittedTable
 from latentia.plots import glossary, style
 from latentia.plots.columns import (
@@ -70,6 +71,8 @@ def density(
         np.linspace(values.min(), values.max(), 300), np.quantile(values, np.linspace(0, 1, 300))
     )
     grid = np.unique(np.rint(grid)) if shown.is_discrete else grid
+    masses = () if shown.is_discrete else _masses(shown)
+    grid = grid[~np.isin(grid, masses)]
     parts = _densities(fitted.predictive, block, shown, grid) * fitted.shares[:, None]
 
     ax, gap = style.axes(ax), 0.85 if shown.is_discrete else 1
@@ -93,6 +96,9 @@ def density(
                 grid, np.where(part > part.max() / 300, part, np.nan), color=style.colours(k), linewidth=2.2
             )
         ax.plot(grid, parts.sum(axis=0), color=style.INK, linewidth=1, label="model")
+        if masses:  # Each is as high as its chance would make its bin.
+            chances = fitted.shares @ _densities(fitted.predictive, block, shown, np.array(masses, float))
+            ax.plot(masses, chances / (edges[1] - edges[0]), "o", color=style.INK)
         style.label(ax.yaxis, "density")
     _label_values(ax, shown)
     style.legend(ax, fitted.noun, fitted.n_components)
@@ -125,7 +131,10 @@ def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes 
     check_is_fitted(imputer)
     fitted, source = imputer.mixture_.model_, imputer.mixture_.read(X)
     incomplete = fitted.incomplete_rows(source)
-    blanks, available = np.isnan(incomplete.values), columns_of(imputer.mixture_, thinned(fitted, source))
+    blanks, available = (
+        np.isnan(fitted.schema.decoded(incomplete.values)),
+        columns_of(imputer.mixture_, thinned(fitted, source)),
+    )
     shown = (
         max(available, key=lambda own: blanks[own.slot].sum())
         if column is None
@@ -162,8 +171,14 @@ def _densities(fitted: AnyFittedTable, block: Block, column: ShownColumn, grid: 
     total = np.zeros((fitted.n_components, len(grid)))
     for amount, count in zip(*np.unique(amounts, return_counts=True), strict=True):
         values[exposures] = amount
-        total += count * np.exp(fitted.log_densities(Block(values)))
+        total += count * np.exp(fitted.log_densities(Block(fitted.schema.encoded(values.copy()))))
     return total / len(amounts)
+
+
+def _masses(column: ShownColumn) -> tuple[float, ...]:
+    """The values that have a chance, where the others have a density."""
+    limits = (column.family.lower, column.family.upper) if isinstance(column.family, Censored) else ()
+    return (*column.points, *(limit for limit in limits if limit is not None))
 
 
 def _edges(column: ShownColumn, others: ArrayLike = ()) -> np.ndarray:

@@ -81,14 +81,18 @@ def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None 
     # Topic models have no structures, and are never degenerate.
     structures = np.array([row.get("covariance_type", "") for row in rows])
     degenerate = np.array([row.get("degenerate", False) for row in rows])
-    distinct = np.unique(structures)
+    # A search for groups keeps only the best structure of each size, so its candidates form one line.
+    lines = np.full(len(rows), "") if "distinct" in rows[0] else structures
+    distinct = np.unique(lines)
     for number, (structure, marker) in enumerate(zip(distinct, cycle("os^D"))):
         look = (
             {"color": style.colours(number), "label": structure}
             if len(distinct) > 1
             else {"color": style.INK}
         )
-        ax.plot(*points[(structures == structure) & ~degenerate].T, marker=marker, markersize=4, **look)
+        ax.plot(*points[(lines == structure) & ~degenerate].T, marker=marker, markersize=4, **look)
+    if (overlapping := np.array([not row.get("distinct", True) for row in rows])).any():
+        ax.plot(*points[overlapping].T, "o", color="white", markeredgecolor=style.GREY, label="overlapping")
     if degenerate.any():
         ax.plot(*points[degenerate].T, "x", color=style.GREY, label="degenerate")
     chosen = points[

@@ -13,10 +13,11 @@ from scipy.special import chdtri
 from latentia.core.documentation import documented
 from latentia.core.errors import InputError, plural
 from latentia.core.levels import Level
-from latentia.core.trees import take
+from latentia.core.trees import stack, take
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.hmm import HMM
 from latentia.estimators.latent import TableEstimator
+from latentia.families.gaussian.factor import Factors
 from latentia.inputs.cells import Words
 from latentia.inputs.opening import Input
 from latentia.inputs.sequences import sort_keys
@@ -51,7 +52,7 @@ def clusters(
     ('x0', 'x1')
     """
     fitted, source = model.model_, model.read(X)
-    components = np.asarray(fitted.predict(source))
+    components = np.maximum(fitted.predict(source), 0)  # A blank row has no point to colour.
     # Thinning must not make a small component vanish.
     favour = np.maximum(1, len(components) / 200 / np.bincount(components).clip(1))[components]
     block = thinned(fitted, source, favour)
@@ -161,11 +162,15 @@ def _ellipses(
 ) -> None:
     own = take(fitted.parameters, 0).emissions[fitted.families.index(x.family)]
     i, j = (x.family.columns.names.index(column.name) for column in (x, y))
-    is_full = own.covariances.ndim == 3
-    deviations = np.sqrt(own.covariances[:, [i, j], [i, j]] if is_full else own.covariances[:, [i, j]])
-    correlations = (
-        own.covariances[:, i, j] / deviations.prod(axis=1) if is_full else np.zeros(len(deviations))
-    )
+    if isinstance(own, Factors):
+        pair = Factors(own.means[:, [i, j]], own.loadings[:, [i, j]], own.noise_variances[:, [i, j]])
+        covariances = stack([pair]).covariances()[0]
+    elif own.covariances.ndim == 3:
+        covariances = own.covariances[:, [i, j]][..., [i, j]]
+    else:
+        covariances = own.covariances[:, [i, j], None] * np.eye(2)
+    deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    correlations = covariances[:, 0, 1] / deviations.prod(axis=1)
     # Two cosines whose phases differ by arccos(correlation) trace the ellipse, in any units.
     phases = np.arccos(correlations.clip(-1, 1))[:, None, None] * [0, 1]
     waves = np.cos(np.linspace(0, 2 * np.pi, 90)[:, None] + phases)
@@ -174,7 +179,15 @@ def _ellipses(
     owners = np.arange(len(outlines)) * fitted.n_components // len(outlines)
     used = np.isin(owners, components)
     owners, outlines, centres = owners[used], outlines[used], own.means[used][:, [i, j]]
-    ax.add_collection(LineCollection(list(outlines), colors=style.colours(owners), linewidths=1.3))
+    for axis, column in enumerate((x, y)):
+        if column.scale:
+            outlines[..., axis], centres[:, axis] = (
+                column.scale.back(outlines[..., axis]),
+                column.scale.back(centres[:, axis]),
+            )
+    # On a log-like scale an outline may reach far past the rows.
+    lines = LineCollection(list(outlines), colors=style.colours(owners), linewidths=1.3)
+    ax.add_collection(lines, autolim=not (x.scale or y.scale))
     ax.autoscale_view()
     if 1 < len(owners) <= style.MOST_TICKS:
         disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0}

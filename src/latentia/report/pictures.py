@@ -96,7 +96,9 @@ def _of_components(model: TableEstimator, X: Rows | None, sample_weight: PerRow)
 
 def _blankest(imputer: Imputer, X: Rows) -> list[str]:
     fitted = imputer.mixture_.model_
-    counts = np.isnan(fitted.incomplete_rows(imputer.mixture_.read(X)).values).sum(axis=1)
+    counts = np.isnan(fitted.schema.decoded(fitted.incomplete_rows(imputer.mixture_.read(X)).values)).sum(
+        axis=1
+    )
     names = [field.name for field in fitted.schema.fields]
     order = np.argsort(-counts, kind="stable")
     return [names[c] for c in order if counts[c] and names[c] in imputer.mixture_.families_][:_MOST_IMPUTED]

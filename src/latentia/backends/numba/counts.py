@@ -58,3 +58,19 @@ def negative_binomial_sums(
             factors += weight * factor
             spread += weight * (factor - 1 + log(inverse_scale) - table[m, codes[t]])
         out[m, 0], out[m, 1], out[m, 2], out[m, 3], out[m, 4] = total, events, exposed, factors, spread
+
+
+@kernel
+def add_by_code(table: np.ndarray, codes: np.ndarray, log_density: np.ndarray) -> None:
+    """Add to each row's log densities (M, rows) those (M, levels) of its level."""
+    for m in range(len(table)):
+        for row in range(len(codes)):
+            log_density[m, row] += table[m, codes[row]]
+
+
+@kernel
+def sum_by_code(weights: np.ndarray, codes: np.ndarray, table: np.ndarray) -> None:
+    """Add each row's weights (M, rows) to those (M, levels) of its level."""
+    for m in range(len(table)):
+        for row in range(len(codes)):
+            table[m, codes[row]] += weights[m, row]

@@ -14,6 +14,8 @@ LOG = 2  # (log x[first] - shift) * scale
 EQUALS = 3  # x[first] == shift
 OBSERVED = 4  # x[first] is not missing
 PRODUCT = 5  # The product of the features on lines `first` and `second`.
+LOG_COMPLEMENT = 6  # log(1 - x[first]) * scale
+COSINE = 7  # cos((x[first] - shift) * scale)
 
 SPARE = 8
 _TILE_CELLS = 64_000
@@ -51,6 +53,14 @@ def expand(
             for t in range(n):
                 x = values[first, offset + np.uintp(t)]
                 features[f, t] = (log(x) - shift) * scale if x > 0 else 0.0
+        elif operation == LOG_COMPLEMENT:
+            for t in range(n):
+                x = values[first, offset + np.uintp(t)]
+                features[f, t] = log(1.0 - x) * scale if x < 1 else 0.0
+        elif operation == COSINE:
+            for t in range(n):
+                x = values[first, offset + np.uintp(t)]
+                features[f, t] = np.cos((x - shift) * scale) if x == x else 0.0
         elif operation == ONE:
             for t in range(n):
                 features[f, t] = 1.0

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from latentia.backends.base import Backend, Densities, Quadratic, Totals
+from latentia.backends.features import Program
 from latentia.backends.numba.linear import dense
+from latentia.backends.numba.tiles import COSINE, LOG_COMPLEMENT
 from latentia.backends.torch.torch_pass import torch_pass
 from latentia.core.block import Block, join
 from latentia.core.errors import InputError
@@ -54,7 +56,7 @@ class TorchBackend(Backend[DeviceBlock]):
 
     def mixture_pass(self, block: DeviceBlock, densities: Densities) -> Totals:
         program, coefficients, general = densities.program, densities.coefficients, densities.general
-        if not general and block.labels is None and self._suits_triton(coefficients):
+        if not general and block.labels is None and self._suits_triton(program, coefficients):
             from latentia.backends.torch.triton_pass import triton_pass
 
             with torch.cuda.device_of(block.values):
@@ -71,10 +73,11 @@ class TorchBackend(Backend[DeviceBlock]):
     def _upload(self, array: np.ndarray, kind: torch.dtype) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device).to(kind)
 
-    def _suits_triton(self, coefficients: np.ndarray) -> bool:
+    def _suits_triton(self, program: Program, coefficients: np.ndarray) -> bool:
         can_run = self.device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
         is_exact = self.is_single and np.abs(coefficients).max() < _LARGEST_IN_SINGLE
-        return bool(can_run and is_exact and find_spec("triton") is not None)
+        is_known = not np.isin(program.lines[:, 0], [COSINE, LOG_COMPLEMENT]).any()
+        return bool(can_run and is_known and is_exact and find_spec("triton") is not None)
 
 
 def free_bytes(device: torch.device) -> float:

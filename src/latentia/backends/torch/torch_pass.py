@@ -8,7 +8,7 @@ import torch
 
 from latentia.backends.base import Ellipsoids, Totals
 from latentia.backends.features import Program
-from latentia.backends.numba.tiles import EQUALS, LOG, OBSERVED, VALUE
+from latentia.backends.numba.tiles import COSINE, EQUALS, LOG, LOG_COMPLEMENT, OBSERVED, ONE
 
 _SLICE_CELLS = 2**24
 
@@ -83,6 +83,9 @@ def _terms(
     scales: torch.Tensor,
 ) -> torch.Tensor:
     cells, operations, shifts = x[columns], operations[:, None], shifts[:, None]
-    scaled = (torch.where(operations == LOG, cells.log(), cells) - shifts) * scales[:, None]
-    terms = torch.where((operations == VALUE) | (operations == LOG), scaled.nan_to_num(0.0), 1.0)
+    inner = torch.where(operations == LOG_COMPLEMENT, (1 - cells).log(), cells)
+    scaled = (torch.where(operations == LOG, cells.log(), inner) - shifts) * scales[:, None]
+    scaled = torch.where(operations == COSINE, scaled.cos(), scaled)
+    is_flag = (operations == ONE) | (operations == EQUALS) | (operations == OBSERVED)
+    terms = torch.where(is_flag, 1.0, scaled.nan_to_num(0.0))
     return terms * ~((operations == EQUALS) & (cells != shifts) | (operations == OBSERVED) & cells.isnan())

@@ -74,7 +74,7 @@ class Elliptical(Shrinkable[Located, S], TakesPrior[Located, S]):
         bound = replace(self, columns=columns)
         values = bound.values(pool)
         centre, spread = mean_and_deviation(values, pool.row_weights)
-        resolution = Resolution.of(values, pool.row_weights)
+        resolution = Resolution.of_scaled(values, pool.row_weights, columns.scaled)
         return replace(bound, centre=centre, spread=np.where(spread > 0, spread, 1), resolution=resolution)
 
     def calibration(self) -> Document:
@@ -208,10 +208,26 @@ class Elliptical(Shrinkable[Located, S], TakesPrior[Located, S]):
         }
 
     def marginals(self, parameters: Located, n_components: int) -> list[Marginal]:
-        deviations = np.sqrt(algebra.diagonal(parameters.covariances[None])[0])
-        return [
-            Marginal(*line) for line in zip(self.columns.names, parameters.means.T, deviations.T, strict=True)
-        ]
+        means, deviations = (
+            parameters.means.T.copy(),
+            np.sqrt(algebra.diagonal(parameters.covariances[None])[0]).T,
+        )
+        for column, scale in self.columns.scaled:
+            means[column], deviations[column] = scale.mean_and_deviation(
+                means[column], deviations[column] ** 2
+            )
+        return [Marginal(*line) for line in zip(self.columns.names, means, deviations, strict=True)]
+
+    def log_base(self, block: Block) -> np.ndarray | float:
+        """The scales' Jacobian."""
+        slopes = (
+            scale.log_slopes(block.columns(self.columns.index[[c]])[0]) for c, scale in self.columns.scaled
+        )
+        return sum(map(np.nan_to_num, slopes), 0.0)
+
+    @property
+    def has_log_base(self) -> bool:
+        return bool(self.columns.scaled)
 
     def impute(self, parameters: Located, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return self._ellipses(parameters).complete(self.values(block), responsibilities)

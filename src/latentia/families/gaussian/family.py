@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_ndtr
 
-from latentia.backends.base import Density
+from latentia.backends.base import Collector, Density
 from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.statistics import Moments
-from latentia.families.capabilities import Measurements, Screenable
+from latentia.families.capabilities import Censorable, Measurements, Screenable
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import AroundMeans, Ellipses
 from latentia.families.gaussian.elliptical import Elliptical, Located, MeansAndCovariances
@@ -47,7 +48,7 @@ class Normal(Elliptical[Located, Moments], Screenable[Located, Moments]):
 
 @stored
 @dataclass(frozen=True, eq=False)
-class Gaussian(Normal[MeansAndCovariances]):
+class Gaussian(Normal[MeansAndCovariances], Censorable[MeansAndCovariances, Moments]):
     """Jointly normal columns.
 
     The parameters are `means`, of shape (n_components, n_columns), and `covariances`, in the data's
@@ -75,3 +76,21 @@ class Gaussian(Normal[MeansAndCovariances]):
 
     def start(self, block: Block, weights: np.ndarray) -> MeansAndCovariances:
         return self.maximize(self.partition_moments(block, weights), None)
+
+    def beyond(
+        self, parameters: MeansAndCovariances, block: Block, is_upper: np.ndarray
+    ) -> tuple[np.ndarray, Collector]:
+        deviations, signs = np.sqrt(parameters.covariances), np.where(is_upper, 1, -1)
+        z = signs * (self.values(block) - parameters.means) / deviations
+        log_chance = log_ndtr(-z)
+        hazard = np.exp(-z * z / 2 - log_chance) / np.sqrt(2 * np.pi)
+        means = (parameters.means + signs * deviations * hazard - self.centre) / self.spread
+        variances = parameters.covariances / self.units * np.clip(1 + hazard * (z - hazard), 0, 1)
+
+        def statistics(weights: np.ndarray) -> Moments:
+            totals = weights.sum(axis=-1)
+            shares = weights / np.maximum(totals, 1e-300)[..., None]
+            mean = np.vecdot(shares, means)[..., None]
+            return Moments(totals, mean, np.vecdot(shares, variances + (means - mean) ** 2)[..., None])
+
+        return log_chance, statistics

@@ -11,7 +11,7 @@ from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.statistics import Moments
 from latentia.families.base import Family, Marginal
-from latentia.families.capabilities import Bounded
+from latentia.families.capabilities import POSITIVE, Bounded
 from latentia.families.columns import Role
 from latentia.families.gaussian.elliptical import MeansAndCovariances
 from latentia.families.gaussian.family import Gaussian
@@ -40,7 +40,7 @@ class Lognormal(Gaussian, Bounded[MeansAndCovariances, Moments]):
     """
 
     name = "lognormal"
-    support = "numbers above 0"
+    support = POSITIVE
     is_transformed = True
 
     covariance_type: str | None = "diag"
@@ -60,6 +60,10 @@ class Lognormal(Gaussian, Bounded[MeansAndCovariances, Moments]):
 
     def log_base(self, block: Block) -> np.ndarray:
         return -np.nansum(self.values(block), axis=0)
+
+    @property
+    def has_log_base(self) -> bool:
+        return True
 
     def marginals(self, parameters: MeansAndCovariances, n_components: int) -> list[Marginal]:
         means = np.exp(parameters.means + parameters.covariances / 2)

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.backends.dataset import Dataset
 from latentia.backends.numba.missing import Patterns
 from latentia.core.block import Block
-from latentia.core.errors import InputError, listing
+from latentia.core.errors import InputError, listing, plural
 from latentia.core.protocols import P, S
 from latentia.core.sources import Source
 from latentia.families.base import AnyFamily
@@ -19,7 +19,7 @@ from latentia.fitting.screening import outliers
 from latentia.fitting.screening.outliers import RowMask
 from latentia.fitting.screening.survey import Survey
 from latentia.inputs.chunk import Chunk
-from latentia.inputs.layout import Layout
+from latentia.inputs.layout import Layout, Plan
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.models.dependence import MAX_CORRELATED_COLUMNS, Dependence, find_dependence, solved
@@ -27,6 +27,7 @@ from latentia.models.dependence import MAX_CORRELATED_COLUMNS, Dependence, find_
 
 @dataclass(frozen=True)
 class Prepared:
+    plan: Plan
     schema: Schema
     families: tuple[AnyFamily, ...]
     survey: Survey  # Of the rows that are kept.
@@ -43,6 +44,11 @@ class Prepared:
         notes = [f"Column {name!r} is left out: {reason}." for name, reason in self.schema.left_out.items()]
         if len(notes) > 8:
             notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
+        if not self.survey.are_frequencies:
+            notes.append(
+                "The weights are not whole numbers, so they are taken as relative: "
+                f"the evidence is that of {plural(self.survey.data.n_rows, 'row')}."
+            )
         if len(self.outliers):
             rows = listing(self.outliers, 10, str)
             subject = f"Row {rows} is" if len(self.outliers) == 1 else f"Rows {rows} are"
@@ -53,7 +59,12 @@ class Prepared:
 
 
 def prepare(
-    source: Input, layout: Layout, n_components: int, may_repair: bool, strays: RowMask | None = None
+    source: Input,
+    plan: Plan,
+    layout: Layout,
+    n_components: int,
+    may_repair: bool,
+    strays: RowMask | None = None,
 ) -> Prepared:
     """With `may_repair`, gross outliers and dependent columns are set aside, and so are `strays`."""
     blocks = source.chunks.transform(partial(_weighted_blocks, layout.schema, layout.groups, n_components))
@@ -96,7 +107,7 @@ def prepare(
     if any(survey.data.missing[own.index[own.free]].any() and own.has_relations for own in dependences):
         blocks = blocks.map(partial(solved, dependences))
         survey, all_rows = look(without_rows(blocks, set_aside)), look(blocks).data
-    return Prepared(schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))
+    return Prepared(plan, schema, tuple(kept), survey, all_rows, set_aside, tuple(dependences))
 
 
 def without_rows(blocks: Source[Block], rows: np.ndarray) -> Source[Block]:

@@ -19,6 +19,8 @@ class Survey:
     pool: Block  # Weighted to stand for all the rows.
     is_complete: bool  # Whether the pool has every row.
     largest_label: int
+    are_frequencies: bool  # Whether the weights are whole numbers, which count rows.
+    n_blank: int = 0  # Rows without any cell.
 
     @classmethod
     def of(cls, blocks: Source[Block], n_rows: int, n_columns: int, n_components: int) -> "Survey":
@@ -27,19 +29,19 @@ class Survey:
         looks = blocks.collect(lambda block: _look(block, share))
         if not looks:
             raise InputError("Every sample weight is zero")
-        counts, weights, missing, labels, picked = zip(*looks, strict=True)
+        counts, weights, missing, labels, are_whole, blanks, picked = zip(*looks, strict=True)
         if sum(weights) <= 0:
             raise InputError("Every sample weight is zero")
         pool = join([block for block in picked if block.n_rows])
         if share < 1:
             pool = replace(pool, weights=pool.row_weights * (sum(weights) / pool.row_weights.sum()))
         data = Dataset(blocks, sum(counts), float(sum(weights)), np.any(missing, axis=0))
-        return cls(data, pool, share == 1, max(labels))
+        return cls(data, pool, share == 1, max(labels), all(are_whole), sum(blanks))
 
     @property
     def row_weight(self) -> float:
-        """One row's weight. Weights are frequencies, but those below 1 still belong to whole rows."""
-        return min(1.0, self.data.total_weight / self.data.n_rows)
+        """One row's weight. Where weights are not frequencies their scale means nothing, so it is their mean."""
+        return 1.0 if self.are_frequencies else self.data.total_weight / self.data.n_rows
 
     @cached_property
     def distinct_rows(self) -> Block:
@@ -111,7 +113,9 @@ def merged(block: Block) -> Block:
     return replace(block.take(order[firsts]), weights=None if (weights == 1).all() else weights)
 
 
-def _look(block: Block, share: float) -> tuple[int, float, np.ndarray, int, Block]:
+def _look(block: Block, share: float) -> tuple[int, float, np.ndarray, int, bool, int, Block]:
     weight = block.n_rows if block.weights is None else float(block.weights.sum())
+    are_whole = block.weights is None or bool((block.weights == np.rint(block.weights)).all())
     label = -1 if block.labels is None else int(block.labels.max())
-    return block.n_rows, weight, block.missing_columns(), label, thinned(block, share)
+    n_blank = int(block.blank_rows(np.arange(block.values.shape[0])).sum())
+    return block.n_rows, weight, block.missing_columns(), label, are_whole, n_blank, thinned(block, share)

@@ -1,5 +1,6 @@
 """The rows that the search runs on: all of a small table, or a weighted sample of a large one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -38,7 +39,7 @@ class Sampler:
         is_whole = survey.is_complete and rows.n_rows <= 3 * min(size, _SAMPLE_CELLS / n_components)
         key = 0 if is_whole else int(np.log(size) / np.log(1.5))
         if key not in self._samples:
-            block = rows if is_whole else _drawn(survey, model, size, engine, self.rng, seek_small)
+            block = rows if is_whole else drawn(survey, model, size, engine, self.rng, seek_small)
             self._samples[key] = Dataset.of(block, 16 * n_components, self.n_jobs, is_sample=not is_whole)
         return self._samples[key]
 
@@ -80,7 +81,7 @@ def is_clear_cut(model: TableModel, run: Run[LP, LS], sample: Block, pool: Block
     return bool(is_sure.all() and (found / found.sum() > counts / counts.sum() / 2).all())
 
 
-def _drawn(
+def drawn(
     survey: Survey, model: TableModel, size: int, engine: Engine, rng: np.random.Generator, seek_small: bool
 ) -> Block:
     """About `size` rows."""
@@ -90,26 +91,45 @@ def _drawn(
     )
     if not seek_small or not isinstance(model, MixtureModel):
         return merged(uniform)
-    pilot_data = Dataset.of(uniform, is_sample=True)
-    quick = replace(engine, stopping=replace(engine.stopping, max_iter=_PILOT_STEPS), checkpoint=None)
-    pilot = quick.climb(model, pilot_data, model.initialize(pilot_data, rng, 1))[0]
-    if pilot.stop == Stop.NOT_FINITE:
+    # A component of the pilot may settle on a small cluster, whose rows then fit well. One component cannot.
+    pilots = [model]
+    if uniform.labels is None and not (model.has_user_code or model.fixed):
+        pilots.append(MixtureModel(model.emissions, 1))
+    scorers = [scores for pilot in pilots if (scores := _scorer(pilot, uniform, survey, engine, rng))]
+    if not scorers:
         return merged(uniform)
-    scores = partial(model.row_scores, model.densities(pilot.parameters, survey.data.missing))
-    ranked, n_rows, salt = np.sort(scores(pool)), survey.data.n_rows, int(rng.integers(2**32))
+    rankings, n_rows, salt = (
+        [np.sort(scores(pool)) for scores in scorers],
+        survey.data.n_rows,
+        int(rng.integers(2**32)),
+    )
     least = min(size / n_rows, 1)
 
     def pick(block: Block) -> Block:
-        score, chance = scores(block), np.full(block.n_rows, least)
-        poor = np.flatnonzero(score < ranked[min(int(_WORST / size * len(ranked)), len(ranked) - 1)])
-        rank = (np.searchsorted(ranked, score[poor]) + 0.5) * n_rows / len(ranked)
-        chance[poor] = np.clip(_WORST / rank, least, 1)
+        chance = np.full(block.n_rows, least)
+        for scores, ranked in zip(scorers, rankings, strict=True):
+            score = scores(block)
+            poor = np.flatnonzero(score < ranked[min(int(_WORST / size * len(ranked)), len(ranked) - 1)])
+            rank = (np.searchsorted(ranked, score[poor]) + 0.5) * n_rows / len(ranked)
+            chance[poor] = np.clip(_WORST / rank, chance[poor], 1)
         rows = np.flatnonzero(uniforms(block.row_numbers, salt) < chance)
         chosen = block.take(rows)
         return replace(chosen, weights=chosen.row_weights / chance[rows])
 
     engine.progress.record(n_rows)
     return merged(_reweighted(join(survey.data.blocks.collect(pick)), survey.data.total_weight))
+
+
+def _scorer(
+    model: MixtureModel, block: Block, survey: Survey, engine: Engine, rng: np.random.Generator
+) -> Callable[[Block], np.ndarray] | None:
+    """Rows' log densities, under a rough fit to the block."""
+    data = Dataset.of(block, is_sample=True)
+    quick = replace(engine, stopping=replace(engine.stopping, max_iter=_PILOT_STEPS), checkpoint=None)
+    pilot = quick.climb(model, data, model.initialize(data, rng, 1))[0]
+    if pilot.stop == Stop.NOT_FINITE:
+        return None
+    return partial(model.row_scores, model.densities(pilot.parameters, survey.data.missing))
 
 
 def _reweighted(block: Block, total: float) -> Block:

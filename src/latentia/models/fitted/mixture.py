@@ -59,7 +59,10 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
 
     def predict(self, source: Input) -> np.ndarray:
         return self.per_row(
-            source, lambda block: host.most_probable(block, self._densities(block)), (), np.int64
+            source,
+            lambda block: self._flagged(block, host.most_probable(block, self._densities(block))),
+            (),
+            np.int64,
         )
 
     def predict_proba(self, source: Input) -> np.ndarray:
@@ -113,9 +116,20 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
     def _kept_densities(self) -> dict[bytes, Densities]:
         return {}
 
+    def _flagged(self, block: Block, components: np.ndarray) -> np.ndarray:
+        """With -1 for a row that has no cell to go by."""
+        components[block.blank_rows(self._modelled)] = -1
+        return components
+
+    @cached_property
+    def _modelled(self) -> np.ndarray:
+        return np.concatenate([family.columns.index for family in self.families])
+
     def _row_scores(self, block: Block) -> np.ndarray:
         return self.model.row_scores(self.predictive._densities(block), block)
 
     def _assignment(self, block: Block) -> np.ndarray:
         shares = self.responsibilities(block)
-        return np.array([shares.argmax(axis=0), shares.max(axis=0), self._row_scores(block)]).T
+        return np.array(
+            [self._flagged(block, shares.argmax(axis=0)), shares.max(axis=0), self._row_scores(block)]
+        ).T

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
@@ -20,12 +20,16 @@ from latentia.core.threads import serial_blas
 from latentia.core.trees import ArrayTree, take
 from latentia.core.types import MAX_COMPONENTS
 from latentia.families.base import AnyFamily, Marginal
+from latentia.families.columns import Role
+from latentia.families.registry import named_family
+from latentia.families.wrappers.recoded import OneFamily, Recoding, as_written
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.models.dependence import Dependence, solved
 from latentia.models.emissions import ByFamily, Emissions
 from latentia.models.fitted.base import FittedModel
+from latentia.models.fitted.profiles import Profile, as_observed
 from latentia.models.latents.base import LP, LS, structure_arrays
 from latentia.models.latents.partitioned import Common, PartitionModel, information
 
@@ -40,6 +44,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     dependences: tuple[Dependence, ...] = ()
     outliers: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # The rows set aside.
     lower_bounds: np.ndarray | None = None  # As in scikit-learn: the objective per row before each step.
+    profiles: tuple[Profile, ...] = ()  # Until the parameters change.
     name: str = "the model"  # For messages.
 
     # The model file
@@ -69,6 +74,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
             "covariance_type": self.covariance_type,
             "outliers": self.outliers.tolist(),
             "lower_bounds": self.lower_bounds,
+            "profiles": [profile.saved() for profile in self.profiles],
             **super().saved(),
         }
 
@@ -95,6 +101,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
             ),
             outliers=saved.indices("outliers"),
             lower_bounds=saved.vector("lower_bounds") if saved.has("lower_bounds") else None,
+            profiles=tuple(Profile.restored(own, model.n_components) for own in saved.sections("profiles")),
         ).with_history(saved)
 
     def with_statistics(self, statistics: LS) -> Self:
@@ -104,7 +111,10 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     def with_parameters(self, model: PartitionModel[LP, LS], parameters: LP) -> Self:
         """After an edit. If that changed the number of components, the training rows no longer apply."""
         statistics = self.statistics if model is self.model else None
-        return replace(self, model=model, parameters=parameters, statistics=statistics)
+        return replace(self, model=model, parameters=parameters, statistics=statistics, profiles=())
+
+    def updated(self, parameters: LP, statistics: LS, batch: Dataset) -> Self:
+        return replace(super().updated(parameters, statistics, batch), profiles=())
 
     # Describing itself
 
@@ -125,6 +135,37 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     def families(self) -> tuple[AnyFamily, ...]:
         return self.model.emissions.families
 
+    @cached_property
+    def recodings(self) -> dict[str, Recoding]:
+        """How each modelled column is, by name, without what the fit has added to its family."""
+        fields, found = self.schema.fields, {}
+        points: dict[str, tuple[float, ...]] = {}
+        for own in fields:
+            if own.point is not None:
+                points[own.name] = (*points.get(own.name, ()), own.point)
+        for family in self.families:
+            unbound = named_family(as_written(family))
+            for own in (fields[slot] for slot in family.columns.index):
+                if own.role == Role.MODELLED:
+                    found[own.name] = Recoding(unbound, points.get(own.name, ()), own.scale)
+        return found
+
+    def family_argument(self) -> dict[Hashable, OneFamily | None]:
+        """The `family` that names every column's. Those of an array go by their numbers."""
+        schema, found = self.schema, dict[Hashable, OneFamily | None]()
+        by_place = {own.place: own for own in schema.fields if own.family}
+        for place, name in enumerate(schema.names):
+            key = name if schema.library else place
+            if place in by_place:
+                # A dependent column has no family of its own, and is found again.
+                recoding = self.recodings.get(name) or Recoding(
+                    named_family("gaussian"), scale=by_place[place].scale
+                )
+                found[key] = recoding.as_argument(by_place[place].levels)
+            elif name in schema.left_out:
+                found[key] = None
+        return found
+
     @property
     @abstractmethod
     def shares(self) -> np.ndarray:
@@ -133,7 +174,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     @cached_property
     def marginals(self) -> list[Marginal]:
         """Each column's or level's mean and spread in every component."""
-        return self.model.marginals(self.parameters)
+        return as_observed(self.model.marginals(self.parameters), self.profiles)
 
     @property
     def predictive(self) -> Self:
@@ -246,11 +287,11 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
         return self.predictive.filled_by(block, lambda family, own: family.draw(own, block, components, rng))
 
     def filled_by(self, block: Block, values_of: Callable[[AnyFamily, ArrayTree], np.ndarray]) -> np.ndarray:
-        """The block's values (columns, rows), with each family's `values_of` in the missing cells."""
+        """The block's decoded values (columns, rows), with each family's `values_of` in the missing cells."""
         values = self.model.emissions.fill(take(self.parameters, 0).emissions, block, values_of)
         for dependence in self.dependences:
             values = dependence.restore(values)
-        return values
+        return self.schema.decoded(values)
 
     def _cutter(self, source: Input, solving: bool = True) -> Callable[[Chunk], list[Callable[[], Block]]]:
         self.schema.places_in(source.head, self.name)

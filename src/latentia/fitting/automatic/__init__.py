@@ -1,0 +1,1 @@
+"""What `family="auto"` chooses from the evidence: scales, spikes, families, and the number of groups."""
