@@ -14,6 +14,7 @@ MODULES = [
     "iterations",
     "sequences",
     "answers",
+    "groups",
     "topics",
     "images",
     "video",

@@ -10,7 +10,7 @@ from itertools import cycle
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from latentia.vision import BackgroundModel
+from latentia.vision.background import BackgroundModel
 
 WARM_UP = 60  # Frames that are not scored.
 STACK = 16

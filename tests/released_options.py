@@ -339,6 +339,21 @@ _ATTRIBUTES = (
 )
 
 
+# Version 1 had none of these.
+_ZEROS = POSITIVES * (CODED[:, :2] > 0)
+CASES |= {
+    "mixture-ordinal": case(_mixture("ordinal"), CODED),
+    "mixture-beta": case(_mixture("beta"), POSITIVES / (POSITIVES + 20)),
+    "mixture-von_mises": case(_mixture(families.VonMises(24)), REALS % 24),
+    "mixture-hurdle": case(_mixture(families.Hurdle(families.LogLike(-1, 2))), _ZEROS),
+    "mixture-hurdle-counts": case(_mixture(families.Hurdle("poisson")), COUNTS),
+    "mixture-zero-inflated": case(_mixture(families.ZeroInflated("negative_binomial")), COUNTS),
+    "hmm-censored": case(_hmm(families.Censored("gaussian", upper=4)), REALS),
+    "gaussian-factor": case(_gaussian(covariance_type="factor"), np.c_[REALS, POSITIVES]),
+    "mixture-groups": case(Mixture("auto"), np.c_[np.exp(REALS), COUNTS]),
+}
+
+
 def answers(model, X):
     """A model's attributes and what it says of its rows, then the same after one more online step."""
     if hasattr(model, "apply"):

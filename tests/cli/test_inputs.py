@@ -101,7 +101,7 @@ def test_levels_with_an_open_end_are_in_order_and_durations_are_numbers(facts):
     FAITHFUL.assign(children=np.resize(["10+", "2", "0", "3-9", "1"], 272), lap=laps).to_csv(
         "t.csv", index=False
     )
-    found = facts("cluster", "t.csv", "-k", 1)
+    found = facts("cluster", "t.csv", "-k", 1, "--columns", "children,lap")
     assert (found["levels"]["children"], found["columns"]["lap"]) == (
         ["0", "1", "2", "3-9", "10+"],
         "gaussian",

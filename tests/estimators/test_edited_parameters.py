@@ -85,7 +85,10 @@ def test_a_wrong_attribute_is_named_and_can_be_put_right(name, attribute, tmp_pa
     model, rows = opened(name)
     expected, right = model.score(rows), getattr(model, attribute)
     for fault, edit in FAULTS.items():
-        if (fault, attribute) == ("negative", "means_") or (name, fault) == (
+        if (fault, attribute) in (("negative", "means_"), ("a row short", "components_")) or (
+            name,
+            fault,
+        ) == (
             "mixture-numerical",
             "an axis more",
         ):

@@ -111,7 +111,7 @@ def test_the_earthquakes(n_states, best, n_parameters, seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_seed_reaches_the_optimum(seed):
-    model = HMM(3, random_state=seed).fit(X, LENGTHS)
+    model = HMM(3, "gaussian", random_state=seed).fit(X, LENGTHS)
     assert model.log_likelihood_ == pytest.approx(
         HMM(3, init=KNOWN).fit(X, lengths=LENGTHS).log_likelihood_, abs=1e-3
     )

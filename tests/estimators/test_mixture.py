@@ -114,9 +114,11 @@ def test_the_inference_rule():
         model = Mixture().fit(frame)
     assert list(model.left_out_) == ["row", "customer_id", "note", "when", "same", "nothing"]
     assert len(caught) == 6
-    expected = dict.fromkeys(["grams", "wait", "day", "dollars", "skewed"], "gaussian")
+    expected = dict.fromkeys(["grams", "wait", "day"], "gaussian")
     assert model.families_ == expected | {
-        "rating": "categorical",
+        "dollars": "hurdle gaussian",
+        "skewed": "log_like",
+        "rating": "ordinal",
         "calls": "poisson",
         "flag": "bernoulli",
         "rater": "bernoulli",
@@ -187,10 +189,14 @@ def test_parameter_counts():
         (table("carcinoma.csv"), {"n_components": 3}, -293.704979, 23),
         (table("carcinoma.csv"), {"n_components": 4}, -289.285849, 31),
         (NOTICES, {"n_components": 2}, -1989.945860, 3),
-        (table("airquality.csv").iloc[:, :4], {"n_components": 1}, -2326.697383, 14),
+        (table("airquality.csv").iloc[:, :4], {"n_components": 1, "family": "gaussian"}, -2326.697383, 14),
         (
             PENGUINS.drop(columns=["species", "year"]),
-            {"n_components": 3, "covariance_type": "diag"},
+            {
+                "n_components": 3,
+                "covariance_type": "diag",
+                "family": dict.fromkeys(PENGUINS.select_dtypes(float), "gaussian"),
+            },
             -5724.807382,
             35,
         ),

@@ -48,7 +48,7 @@ def test_a_diagonal_fit_makes_no_square_matrix(model, tmp_path):
 @pytest.mark.parametrize(
     ("model", "X", "message"),
     [
-        (Mixture("auto"), wide(1999, 100), 'too few for 9 covariances.*"diag"'),
+        (Mixture("auto", "gaussian"), wide(1999, 100), 'too few for 9 covariances.*"diag"'),
         (GaussianMixture(3), wide(1999, 100), 'too few for 3 covariances.*"diag"'),
         (Mixture(5000), grid(5000, 10)[0], "cannot support 5,000 covariances"),
         (HMM(1001), grid(1001, 20)[0], "at most 1,000"),

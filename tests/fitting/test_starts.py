@@ -40,7 +40,7 @@ def test_a_component_that_rounding_leaves_indefinite_is_reseeded(monkeypatch):
 @pytest.mark.parametrize(
     ("model", "X"),
     [
-        *((kind(2), WIDE) for kind in (GaussianMixture, Mixture, HMM)),
+        *((kind(2, covariance_type="full"), WIDE) for kind in (GaussianMixture, Mixture, HMM)),
         (GaussianMixture(2, means_init=CENTRES, fixed="means"), clusters(CENTRES, [24, 5])[0]),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT
 
 import latentia
-from latentia.vision import BackgroundModel
+from latentia.vision.background import BackgroundModel
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "video.py"))
 SCENES, f_measure = BENCHMARK["SCENES"], BENCHMARK["f_measure"]

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from latentia import InputError
-from latentia.vision import Tracker, track_video
+from latentia.vision.motion import track_video
+from latentia.vision.tracking import Tracker
 from latentia.vision.video import Video, writing_video
 
 FPS = Fraction(25)

@@ -81,7 +81,7 @@ MIXTURE_SETUP = """
 >>> import numpy as np
 >>> import latentia
 >>> X = np.random.default_rng(0).normal([[0]] * 50 + [[6]] * 50)
->>> model = latentia.Mixture(2, random_state=0).fit(X)
+>>> model = latentia.Mixture(2, "gaussian", random_state=0).fit(X)
 """
 
 TOPIC_ARGUMENTS = """

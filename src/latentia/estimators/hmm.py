@@ -42,7 +42,7 @@ _SETUP = """
 >>> import numpy as np
 >>> import latentia
 >>> X = np.random.default_rng(0).normal(([[0]] * 20 + [[6]] * 20) * 3)
->>> model = latentia.HMM(2, random_state=0).fit(X)
+>>> model = latentia.HMM(2, "gaussian", random_state=0).fit(X)
 """
 
 

@@ -88,9 +88,9 @@ class LatentEstimator(EMEstimator[FittedTable]):
         if "family" in self.get_params(deep=False):
             arguments["family"] = fitted.family_argument()
         arguments["covariance_type"] = fitted.covariance_type
-        return arguments | {
-            "n_factors": own.n_factors for own in fitted.model.emissions.having(FactorGaussian)
-        }
+        for family in fitted.model.emissions.having(FactorGaussian):
+            arguments["n_factors"] = family.n_factors
+        return arguments
 
     def predict_to_file(self, X: Rows, path: FilePath) -> None:
         """Write each row's component, its probability and the row's log density, in bounded memory.

@@ -113,7 +113,7 @@ def figure(value: float, spread: float) -> str:
     """With as many digits as the spread makes meaningful."""
     if not (np.isfinite(value) and 1e-6 < spread < 1e12):
         return f"{value:.6g}"
-    return f"{value:,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
+    return f"{value:z,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
 
 
 def contrasts_of(shares: np.ndarray, marginals: list[Marginal]) -> np.ndarray:
@@ -136,8 +136,8 @@ def telling_marginals(shares: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
 
 
 def _stretch(share: float) -> float:
-    """A majority is near the whole table's mean by its size alone, so it is held against the rest."""
-    return 0.5 / max(1 - share, 1e-3) if share > 0.5 else 1.0
+    """A majority is near the whole table's mean by its size alone, so it is held against a sizeable rest."""
+    return 0.5 / (1 - share) if 0.5 < share < 0.95 else 1.0
 
 
 def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> str:
@@ -165,8 +165,8 @@ def cell_text(marginal: Marginal, k: int) -> str:
     mean, deviation = marginal.means[k], marginal.deviations[k]
     if marginal.level is not None:
         return f"{mean:.0%}" if mean >= 0.0995 or mean < 5e-5 else f"{100 * mean:.2g}%"
-    if abs(mean) < deviation < _NOTHING * marginal.deviations.max():
-        return "0"  # What is left is the floor under a rate or a chance.
+    if abs(mean - round(mean)) < deviation < _NOTHING * min(marginal.deviations.max(), 1):
+        return f"{round(mean):,}"  # What is left is the floor under a rate or a chance.
     return f"{figure(mean, deviation)} ± {figure(deviation, deviation)}"
 
 

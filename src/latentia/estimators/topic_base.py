@@ -62,7 +62,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EMEstima
         """The immutable fitted model that the attributes and the arguments now give."""
         self._require_fit()
         fitted, components = self._fitted, as_numbers(self.components_, "components_")
-        n_topics = min(len(np.atleast_2d(components)) or 1, fitted.n_components)
+        n_topics = fitted.n_components
+        if components.ndim == 2 and 0 < len(components) < n_topics:
+            n_topics = len(components)
         model = self._model(n_topics)
         words = model.domain(fitted.vocabulary.size).check(components, "components_")
         if n_topics < fitted.n_components:

@@ -31,7 +31,7 @@ class Resolution:
     def of_scaled(
         cls, values: np.ndarray, weights: np.ndarray, scaled: list[tuple[int, Scale]]
     ) -> "Resolution":
-        """A scale stretches the grid unevenly. Its step is taken where a quarter of the rows have a wider one."""
+        """A scale stretches the grid unevenly. The step is that which a quarter of the rows exceed."""
         found = cls.of(values, weights)
         for column, scale in scaled:
             if (seen := ~np.isnan(values[column])).any():

@@ -79,7 +79,7 @@ class VariationalSpecification(MixtureSpecification):
 
     def _prior(self, family: Gaussian, prepared: Prepared) -> GaussianPrior:
         size, survey = len(family.centre), prepared.survey
-        shapes = _shapes(prepared, "tied" if self.covariance_type == "full" else self.covariance_type, 1)
+        shapes = _shapes(prepared, "tied" if self._structure == "full" else self._structure, 1)
         if self.covariance is None:
             n_rows = max(survey.data.total_weight, survey.data.n_rows)
             scatter = family.total_covariance(survey.pool) * n_rows / max(n_rows - 1, 1)

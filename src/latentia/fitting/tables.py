@@ -89,9 +89,8 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
             )
             return self.prepared(source, automatic.as_plain(plan, wants_rates))
         rows = self.prepared(source, plan)
-        return self._revised(
-            source, rows, automatic.at_first_sight(plan, _cells(rows, rows.survey.distinct_rows))
-        )
+        plan = automatic.at_first_sight(plan, _cells(rows, rows.survey.distinct_rows))
+        return self._revised(source, rows, automatic.without_orders(plan) if self._judges_within else plan)
 
     def prepared(self, source: Input, plan: Plan, strays: RowMask | None = None) -> Prepared:
         # With a choice of structures, rows and columns are screened as for the most general.
@@ -129,10 +128,11 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         model, parameters = best.model, best.run.parameters
         if has_many_components(model):
             return None
-        if self._chooses(rows.plan) and not self.last and model.n_components > 1:
+        if self._chooses(rows.plan) and not self.last and self._judges_within:
             block = rows.survey.distinct_rows
+            is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
             plan = automatic.within_components(
-                rows.plan, _cells(rows, block), model.responsibilities(parameters, block)
+                rows.plan, _cells(rows, block), model.responsibilities(parameters, block), is_diagonal
             )
             if not plan.is_like(rows.plan):
                 return self.prepared(source, plan)
@@ -147,9 +147,14 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         return replace(rows, plan=plan, schema=replace(rows.schema, fields=plan.layout().schema.fields))
 
     def _chooses(self, plan: Plan) -> bool:
-        """Whether the model is left to the evidence. Starting values and priors are in a given model's terms."""
+        """Whether the evidence chooses. Starting values and priors are in a given model's terms."""
         is_described = bool(self.init) or not isinstance(self.prior, str | bool | None)
         return self.may_choose and not is_described and any(own.is_automatic for own in plan.choices.values())
+
+    @property
+    def _judges_within(self) -> bool:
+        """Whether a fit's components are then evidence for the families."""
+        return True
 
     @property
     def _structure(self) -> str:
@@ -280,6 +285,10 @@ class MarkovSpecification(TableSpecification[FittedChain]):
     fitted_type = FittedChain
 
     n_mix: int = 1
+
+    @property
+    def _judges_within(self) -> bool:
+        return self.n_mix == 1
 
     def latent_model(self, priors: Priors, common: Common) -> HiddenMarkovModel:
         domains, given = chain_domains(common["n_components"], self.n_mix), common["given"]

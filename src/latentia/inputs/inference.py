@@ -156,10 +156,10 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
     if not wanted and _numbers_the_rows(profile, n_levels):
         return None, "it numbers the rows"
     is_count, span = _look_like_counts(profile), profile.high - profile.low
-    if repeats and (span <= _LONGEST_SCALE or n_levels <= _FEW_LEVELS):
-        # A scale's codes may start anywhere. Only counts start at 0 and then trail off.
-        if span <= _SHORT_SCALE or not (is_count and profile.low == 0 and _trails_off(profile)):
-            return "ordinal", "a few ordered values"
+    # A scale's codes may start anywhere. Only counts start at 0 and then trail off.
+    is_small_count = is_count and span > _SHORT_SCALE and profile.low == 0 and _trails_off(profile)
+    if repeats and (span <= _LONGEST_SCALE or n_levels <= _FEW_LEVELS) and not is_small_count:
+        return "ordinal", "a few ordered values"
     if is_count:
         return "poisson", "whole numbers that start near zero and trail off"
     return "gaussian", "measurements in whole numbers"

@@ -149,7 +149,7 @@ class Schema:
         return self._places
 
     def encoded(self, values: Values) -> Values:
-        """A block's values, from its columns' cells: each at a point is marked and blank, and the rest scaled."""
+        """A block's values from its cells. One at a point is marked and blank, and the rest are scaled."""
         if not self._recoded:
             return values
         values = np.asarray(dense(values), float)

@@ -97,7 +97,7 @@ def _height(point: np.ndarray, table: np.ndarray, fitted: np.ndarray, size: int)
 def _newton_step(
     table: np.ndarray, fitted: np.ndarray, size: int, system: np.ndarray, slopes: np.ndarray, step: np.ndarray
 ) -> float:
-    """Write the `step`, and return twice what it should gain. The slopes' block is diagonal, and goes first."""
+    """Write the `step`, and return twice its expected gain. The slopes' diagonal block goes first."""
     means, variances, pulls, gain = slopes[0], slopes[1], slopes[2], 0.0
     for i in range(size):
         for j in range(size + 1):

@@ -11,7 +11,7 @@ from latentia.core.archive import Document
 from latentia.core.arguments import learnt, stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain, above
-from latentia.core.errors import InputError, plural
+from latentia.core.errors import InputError
 from latentia.core.section import Section
 from latentia.core.trees import ArrayTree, choose, stack, take
 from latentia.families.base import EMPTY, Marginal
@@ -70,9 +70,7 @@ class FactorGaussian(Continuous[Factors, FactorMoments]):
     @classmethod
     def of(cls, family: Gaussian, n_factors: int) -> Self:
         if n_factors >= len(family.columns):
-            raise InputError(
-                f"n_factors must be below the {plural(len(family.columns), 'Gaussian column')}, not {n_factors}"
-            )
+            raise InputError(f"n_factors must be below the number of Gaussian columns, {len(family.columns)}")
         return cls(n_factors, columns=family.columns, base=replace(family, covariance_type="diag"))
 
     def calibration(self) -> Document:
@@ -130,7 +128,7 @@ class FactorGaussian(Continuous[Factors, FactorMoments]):
         axes = np.random.default_rng(0).standard_normal((len(x), self.n_factors))
         for _ in range(_POWER_STEPS):
             axes = np.linalg.qr(np.nan_to_num(correlated(axes)))[0]
-        strengths = np.vecdot(axes, correlated(axes), axis=-2)[..., None, :]
+        strengths = (axes * correlated(axes)).sum(axis=-2, keepdims=True)
         loadings = axes * np.sqrt(np.fmax(strengths - 0.5, 0.01))
         noise = np.maximum(1 - (loadings**2).sum(axis=-1), 0.2)
         return self._in_units(Factors(means, loadings * scales, noise * variances))

@@ -56,8 +56,8 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
     def __post_init__(self) -> None:
         if not isinstance(self.inner, Censorable):
             raise InputError(
-                f"The {self.inner.name} family cannot be censored. Use gaussian, lognormal, gamma, exponential "
-                "or poisson"
+                f"The {self.inner.name} family cannot be censored. "
+                "Use gaussian, lognormal, gamma, exponential or poisson"
             )
         if isinstance(self.inner, Structured) and not self.inner.is_diagonal:
             raise InputError("Censored columns are independent: covariance_type must be a diagonal one")

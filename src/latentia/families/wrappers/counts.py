@@ -36,7 +36,7 @@ class Adjustment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AdjustedCounts(Columnwise):
-    """A column's statistics are the inner family's, and the weights (R, K, 2) that it did not and did draw."""
+    """A column's statistics are the inner family's, and the weights (R, K, 2) it did not and did draw."""
 
     at: ClassVar[float]
 
@@ -130,7 +130,7 @@ class AdjustedCounts(Columnwise):
         return log_density + is_seen * change.log_density + is_point * change.log_density_at_point, statistics
 
     def _at_point(self, copy: AnyFamily, own: ArrayTree, rows: Block) -> tuple[np.ndarray, Collector]:
-        """The inner family's log chance of the point in each of the rows, and its statistics of such cells."""
+        """The inner family's log chance of the point in each row, and its statistics of such cells."""
 
         def make() -> tuple[Block, np.ndarray | float]:
             values = rows.all_columns().copy()
@@ -198,7 +198,7 @@ class ZeroInflated(AdjustedCounts, Discrete[Arrays, ByColumn]):
         return super().start(block, weights) | {"inflations": np.nan_to_num(zeros / seen / 2).clip(0.01)}
 
     def maximize(self, statistics: ByColumn, previous: Arrays) -> Arrays:
-        extra, drawn = np.moveaxis([weights for _, weights in statistics], (3, 0), (0, 3))
+        extra, drawn = np.moveaxis(np.array([weights for _, weights in statistics]), (3, 0), (0, 3))
         inflations = np.clip(extra / (extra + drawn), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
         is_held = "inflations" in self.fixed or np.isnan(inflations)
         return super().maximize(statistics, previous) | {

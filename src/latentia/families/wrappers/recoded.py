@@ -42,8 +42,8 @@ class Recoding(NamedTuple):
             return Ordinal(list(levels or ())) if has_words else "ordinal"
         if isinstance(family, Bernoulli) and not has_words and levels not in (None, (False, True)):
             return "categorical"  # Named, the Bernoulli family takes no numbers but 0 and 1.
-        plain: OneFamily = named_family(family.family) if isinstance(family, Truncated) else family
-        plain = LogLike(*self.scale) if self.scale else as_written(plain)
+        inner = family.inner if isinstance(family, Truncated) else family
+        plain: OneFamily = LogLike(*self.scale) if self.scale else as_written(inner)
         for point in self.points[::-1]:
             plain = Hurdle(plain, point)
         return plain
@@ -167,7 +167,7 @@ class PointMasses(Bernoulli):
     """The indicators of all hurdles' points."""
 
     name = "hurdle"
-    parameter_type = Masses
+    parameter_type = Masses  # type: ignore[assignment]
 
     def estimate(self, sums: np.ndarray, previous: Masses | None) -> Masses:  # type: ignore[override]
         return Masses(self._held("point_masses", super().estimate(sums, None).probabilities, previous))  # type: ignore[arg-type]

@@ -21,6 +21,9 @@ _LEAST_GAIN = 0.02  # In log-likelihood for each row, beyond BIC's, for a family
 _FEW_LEVELS = 7
 _MOST_ROWS = 4000  # That are evidence for one column.
 _MOST_SCALED = 200  # Columns. More are one kind of measurement, which should stay on one scale.
+_LARGEST_RATE = 200
+_UNORDERED = "levels whose order the components do not follow"
+_POISSON = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
 
 
 class Cells:
@@ -59,6 +62,15 @@ def at_first_sight(plan: Plan, cells: Cells) -> Plan:
     return plan.without(recoded | (dependent if is_broken else {}))
 
 
+def without_orders(plan: Plan) -> Plan:
+    """For a first fit. Codes that were wrongly taken as ordered would get a component for each level."""
+    unordered = {
+        place: Choice(recoding_of("categorical"), _UNORDERED, plan.choices[place].levels)
+        for place in _automatic(plan, "ordinal")
+    }
+    return replace(plan, choices=plan.choices | unordered)
+
+
 def as_plain(plan: Plan, wants_rates: bool) -> Plan:
     """For starting values, priors and fills, which are in terms of the plain families."""
     choices = dict(plan.choices)
@@ -89,14 +101,22 @@ def like(plan: Plan, last: AnyFittedTable) -> Plan:
     return replace(plan, choices=choices, left_out=plan.left_out | unused)
 
 
-def within_components(plan: Plan, cells: Cells, shares: np.ndarray) -> Plan:
+def within_components(plan: Plan, cells: Cells, shares: np.ndarray, is_diagonal: bool) -> Plan:
     """Groups themselves cause skew and overdispersion, so what is left of those within them decides."""
-    plan = _judged(plan, cells, shares, _linear_relations(plan, cells)[1])
-    choices = dict(plan.choices)
-    for place in _automatic(plan, "ordinal"):
-        if _is_unordered(*cells.seen(place, shares), len(choices[place].levels or ())):
-            reason = "levels whose order the components do not follow"
-            choices[place] = choices[place]._replace(recoding=recoding_of("categorical"), reason=reason)
+    related = _linear_relations(plan, cells)[1]
+    plan = _judged(plan, cells, shares, related)
+    choices, measured = dict(plan.choices), _automatic(plan, "gaussian")
+    # A column leaves the Gaussian block only if no correlation is lost.
+    for place in (
+        set(measured) - related
+        if len(measured) == 1 or (is_diagonal and len(measured) <= _MOST_SCALED)
+        else ()
+    ):
+        if not choices[place].recoding.points and _is_poisson(*cells.seen(place, shares)):
+            choices[place] = _POISSON
+    for place, (_, reason, levels) in plan.choices.items():
+        if reason == _UNORDERED and not _is_unordered(*cells.seen(place, shares), len(levels or ())):
+            choices[place] = Choice(recoding_of("ordinal"), "ordered levels", levels)
     return replace(plan, choices=choices)
 
 
@@ -112,7 +132,7 @@ def _judged(plan: Plan, cells: Cells, shares: np.ndarray, kept: frozenset[int]) 
                 recoding_of("negative_binomial"), "counts that vary more than Poisson's", None
             )
         else:
-            choices[place] = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
+            choices[place] = _POISSON
     return replace(plan, choices=choices)
 
 
@@ -137,6 +157,18 @@ def _measurement(recoding: Recoding, values: np.ndarray, shares: np.ndarray) -> 
 
 def _is_worth(gain: float, n_parameters: int, n_rows: float) -> bool:
     return bool(gain > _LEAST_GAIN * n_rows + n_parameters * np.log(max(n_rows, 1)) / 2)
+
+
+def _is_poisson(values: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether whole numbers far from zero have, in each component, a variance that is their mean."""
+    if not len(values) or (values < 0).any() or (values % 1).any():
+        return False
+    sizes = shares.sum(axis=1) + 1e-300
+    means = shares @ values / sizes
+    variances = np.vecdot(shares, (values - means[:, None]) ** 2) / sizes + 1 / 12
+    normal = -sizes @ np.log(2 * np.pi * np.e * variances) / 2
+    poisson = sizes @ (xlogy(means, means) - means) - shares.sum(axis=0) @ gammaln(values + 1)
+    return bool(means.max() <= _LARGEST_RATE and not _is_worth(normal - poisson, len(sizes), sizes.sum()))
 
 
 def _is_overdispersed(counts: np.ndarray, shares: np.ndarray) -> bool:

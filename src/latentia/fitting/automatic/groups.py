@@ -36,6 +36,8 @@ _MOST_READABLE, _REALLY_SEPARATE = 10, 4.0  # More groups than that must all be 
 _PATIENCE = 3
 _NEARLY_ALL = 0.95
 _FEWEST_ROWS = 2.9  # In a group.
+_SMALL = 0.03  # Of the rows.
+_CONCENTRIC, _ALONE = 1.0, 7.0  # Separations.
 _ROWS_IN_CELL = 12
 _MOST_MERGED = 4  # Fits whose overlapping components are merged, for more candidates.
 _ROUGH, _CLOSE = (30.0, 15), (3.0, 50)  # The gap and the most steps, for a first look and for the leader.
@@ -104,7 +106,7 @@ class GroupSelection(Selection):
             self._grow(self._counts_while_promising(self._ranking()[0].n_components + 1), structures, True)
         if self._is_mixture and first == 1:
             for size in [size for size in super()._ranking() if not self.is_distinct(size)][:_MOST_MERGED]:
-                if 1 < len(merged := self._separation(size).merged()) and len(merged) in (
+                if len(merged := self._separation(size).merged()) > 1 and len(merged) in (
                     counts or [len(merged)]
                 ):
                     self._offer(merged, size.structure)
@@ -118,7 +120,7 @@ class GroupSelection(Selection):
                     self._try(size, Stage.SCREENED)
 
     def _clumps(self, model: TableModel) -> np.ndarray | None:
-        """Many tight clusters, which a few components cannot see: to those, a grid of them is a flat cloud."""
+        """Many tight clusters, which a few components cannot see: to them a grid is a flat cloud."""
         block, measured = self.fitter.survey.distinct_rows, model.emissions.having(Continuous)
         n_cells = min(block.n_rows // _ROWS_IN_CELL, MOST_AUTOMATIC)
         if not (
@@ -186,8 +188,8 @@ class GroupSelection(Selection):
             return notes
         if best.n_components == 1:
             return "No groups were found: the rows are one population.", *notes
-        more = f'{plural(best.n_components, noun)} describe its shape better, but overlap. criterion="bic" fits those'
-        return f"No groups were found: the rows are one population. {more}.", *notes
+        better = f"{plural(best.n_components, noun)} describe its shape better, but overlap"
+        return f'No groups were found: the rows are one population. {better} (criterion="bic").', *notes
 
     # The rule
 
@@ -201,12 +203,30 @@ class GroupSelection(Selection):
     def _groups(self, ranking: list[Size]) -> Size | None:
         for size in self._undominated(ranking):
             is_readable = size.n_components <= _MOST_READABLE
-            if self.is_distinct(size) and (is_readable or self._separation(size).least >= _REALLY_SEPARATE):
+            if (
+                self.is_distinct(size)
+                and (is_readable or self._separation(size).least >= _REALLY_SEPARATE)
+                and not self._is_heavy_tail(size, ranking)
+            ):
                 return size
         return None
 
+    def _is_heavy_tail(self, size: Size, ranking: list[Size]) -> bool:
+        """Whether a small group is better explained by a wide component around another."""
+        separation = self._separation(size)
+        if (
+            not self._is_mixture
+            or separation.sizes.min() > _SMALL * self._n_rows
+            or separation.least > _ALONE
+        ):
+            return False
+        better = (
+            other for other in ranking[: ranking.index(size)] if other.n_components == size.n_components
+        )
+        return any(self._separation(other).least < _CONCENTRIC for other in better)
+
     def _segments(self, ranking: list[Size], to_beat: float) -> Size | None:
-        """Where nearly all rows are one group, of strongly related columns: the fewest that catch most of that."""
+        """For one large group whose columns are strongly related: the fewest that catch most of that."""
         gains = {size: (to_beat - self.contenders[size].value) / 2 for size in self._undominated(ranking)}
         gains = {
             size: gain
@@ -230,7 +250,7 @@ class GroupSelection(Selection):
     def _value(self, fit: Fit, log_likelihood: float, n_parameters: int) -> float:
         """BIC, and a least gain that does not fade with the number of rows."""
         counts, squares = fit.run.statistics.counts[0], fit.run.statistics.squares[0]
-        # Rare rows are in the sample at less than a row's weight, and their parameters cost as much less.
+        # Rare rows are in the sample at a lower weight, and their parameters cost as much less.
         weight = np.fmin(squares / np.maximum(counts, 1e-300), 1).clip(fit.model.row_weight, 1).mean()
         entropy = entr(counts.reshape(fit.model.n_components, -1).sum(axis=1) / counts.sum()).sum()
         cost = n_parameters * weight * np.log(self._n_rows) + 2 * _LEAST_GAIN * self._n_rows * entropy

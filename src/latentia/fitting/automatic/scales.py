@@ -61,7 +61,7 @@ def best_scale(values: np.ndarray, shares: np.ndarray) -> Scale | None:
 
 
 def is_explained_by_groups(values: np.ndarray, weights: np.ndarray, scale: Scale) -> bool:
-    """Whether a few normal groups on the plain scale fit as well as any on this one: groups cause skew too."""
+    """Whether a few normal groups fit as well without the scale as with it: groups cause skew too."""
     kept = _without_outliers(values)
     levels, n_rows = (np.arange(_GRID) + 0.5) / _GRID, weights[kept].sum()
     grid = np.quantile(values[kept], levels, weights=weights[kept], method="inverted_cdf")

@@ -85,12 +85,8 @@ class Separation:
     @cached_property
     def _pairs(self) -> list[Pair]:
         """The nearest first."""
-        n_columns, order, covariances, pairs = (
-            len(self.points),
-            np.argsort(-self.sizes),
-            self._covariances,
-            [],
-        )
+        n_columns, order, covariances = len(self.points), np.argsort(-self.sizes), self._covariances
+        pairs: list[Pair] = []
         for place, smaller in enumerate(order[1:], 1):
             larger = order[:place]
             # With few rows some direction parts them by luck, so the correlations are shrunk.

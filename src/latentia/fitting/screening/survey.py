@@ -40,7 +40,7 @@ class Survey:
 
     @property
     def row_weight(self) -> float:
-        """One row's weight. Where weights are not frequencies their scale means nothing, so it is their mean."""
+        """One row's weight: their mean where they are not frequencies, as their scale means nothing."""
         return 1.0 if self.are_frequencies else self.data.total_weight / self.data.n_rows
 
     @cached_property
