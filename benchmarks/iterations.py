@@ -153,6 +153,7 @@ def families():
     rng = np.random.default_rng(0)
     counts, amounts = rng.poisson(rng.gamma(4, 1, (200_000, 8))), rng.gamma(3, 1, (200_000, 8))
     capped, codes = np.minimum(counts, 10), counts % 5
+    shares, angles, gapped = amounts / (amounts + 3), amounts % (2 * np.pi), amounts * (codes > 0)
     cases = {
         "poisson": (counts, lambda m, k: stats.poisson.logpmf(counts, m.rates_[k]).sum(axis=1)),
         "negative_binomial": (
@@ -187,9 +188,43 @@ def families():
                 amounts, m.means_[k], m.covariances_[k], m.degrees_of_freedom_[k]
             ),
         ),
+        "ordinal": (codes, lambda m, k: np.log(m.probabilities_[k])[codes + 5 * np.arange(8)].sum(axis=1)),
+        "beta": (shares, lambda m, k: stats.beta.logpdf(shares, m.alphas_[k], m.betas_[k]).sum(axis=1)),
+        "von_mises": (
+            angles,
+            lambda m, k: stats.vonmises.logpdf(angles, m.concentrations_[k], m.directions_[k]).sum(axis=1),
+        ),
+        "hurdle gamma": (
+            gapped,
+            lambda m, k: np.where(
+                gapped == 0,
+                np.log(m.point_masses_[k]),
+                np.log1p(-m.point_masses_[k])
+                + stats.gamma.logpdf(gapped, m.shapes_[k], scale=1 / m.rates_[k]),
+            ).sum(axis=1),
+        ),
+        "zero-inflated poisson": (
+            counts,
+            lambda m, k: np.log(
+                m.inflations_[k] * (counts == 0)
+                + (1 - m.inflations_[k]) * stats.poisson.pmf(counts, m.rates_[k])
+            ).sum(axis=1),
+        ),
+        "censored exponential": (
+            amounts,
+            lambda m, k: np.where(
+                amounts >= 6, -6 * m.rates_[k], stats.expon.logpdf(amounts, scale=1 / m.rates_[k])
+            ).sum(axis=1),
+        ),
+    }
+    built = {
+        "binomial": latentia.families.Binomial(trials=10),
+        "hurdle gamma": latentia.families.Hurdle("gamma"),
+        "zero-inflated poisson": latentia.families.ZeroInflated("poisson"),
+        "censored exponential": latentia.families.Censored("exponential", upper=6),
     }
     for name, (X, log_density) in cases.items():
-        family = latentia.families.Binomial(trials=10) if name == "binomial" else name
+        family = built.get(name, name)
 
         def ours(n, X=X, family=family):
             return latentia.Mixture(8, family, n_init=1, random_state=0, **TEXTBOOK, max_iter=n).fit(X)

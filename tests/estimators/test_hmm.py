@@ -250,7 +250,7 @@ def test_mixture_emissions():
     rng = np.random.default_rng(0)
     states = np.repeat(np.arange(40) % 2, 40)
     rows = rng.normal(np.array([[-6, 3], [-3, 6]])[states, rng.integers(2, size=1600)], 0.6)[:, None]
-    model = HMM(2, n_mix=2, random_state=0).fit(rows)
+    model = HMM(2, "gaussian", n_mix=2, random_state=0).fit(rows)
     assert agreement(model.predict(rows), states) > 0.99
     assert model.n_parameters_ == 1 + 2 + 2 + 8
     theirs = hmm.GMMHMM(2, 2, covariance_type="full")

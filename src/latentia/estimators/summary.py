@@ -11,7 +11,7 @@ from latentia.families.base import Marginal
 
 _MOST_MARGINALS = 24
 _MOST_COMPONENTS = 12
-_NOTHING = 1e-3
+_NOTHING, _SAME = 1e-3, 1e-4
 _NOTABLE = 0.4  # In standard deviations of the whole data.
 
 
@@ -92,7 +92,7 @@ def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]
         [
             str(k),
             f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%",
-            _distinction(marginals, contrasts[:, k] * _stretch(share), k),
+            _distinction(marginals, contrasts, k, _stretch(share)),
         ]
         for k, share in enumerate(shares)
     ]
@@ -140,8 +140,9 @@ def _stretch(share: float) -> float:
     return 0.5 / (1 - share) if 0.5 < share < 0.95 else 1.0
 
 
-def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> str:
+def _distinction(marginals: list[Marginal], by_component: np.ndarray, k: int, stretch: float) -> str:
     phrases: dict[str, str] = {}
+    contrasts, said = by_component[:, k] * stretch, list[np.ndarray]()
     # Of a column's levels, the one that is common here says more than the one that is rare.
     strength = (
         np.where([marginal.level is not None for marginal in marginals] & (contrasts < 0), 0.7, 1)
@@ -152,6 +153,10 @@ def _distinction(marginals: list[Marginal], contrasts: np.ndarray, k: int) -> st
     for t in np.argsort(-strength, kind="stable"):
         marginal, up = marginals[t], contrasts[t] > 0
         if abs(contrasts[t]) >= _NOTABLE and len(phrases) < 3:
+            # A line that marks the very same components says nothing new.
+            if any(np.allclose(np.abs(by_component[t]), own, atol=_SAME) for own in said):
+                continue
+            said.append(np.abs(by_component[t]))
             if marginal.level is None:
                 mean = cell_text(marginal, k).partition(" ±")[0]
                 phrase = f"{'high' if up else 'low'} {marginal.column} ({mean})"

@@ -20,7 +20,7 @@ from latentia.families.capabilities import Structured
 from latentia.families.gaussian.factor import FACTOR, FactorGaussian, suggested_factors
 from latentia.families.gaussian.structures import CODES, Structure
 from latentia.fitting.automatic import columns as automatic
-from latentia.fitting.automatic.groups import choose_groups
+from latentia.fitting.automatic.choice import choose_groups
 from latentia.fitting.fit import Specification, Trial
 from latentia.fitting.options import Options
 from latentia.fitting.priors import Priors, has_prior_on_rates

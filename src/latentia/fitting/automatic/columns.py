@@ -8,6 +8,7 @@ from scipy.special import gammaln, xlogy
 
 from latentia.backends.numba.ordinal import fit_tilted
 from latentia.core.block import Block, uniforms
+from latentia.families.base import mean_and_deviation
 from latentia.families.resolution import Resolution
 from latentia.families.wrappers.recoded import Recoding, recoding_of
 from latentia.fitting.automatic import scales
@@ -104,8 +105,15 @@ def like(plan: Plan, last: AnyFittedTable) -> Plan:
 def within_components(plan: Plan, cells: Cells, shares: np.ndarray, is_diagonal: bool) -> Plan:
     """Groups themselves cause skew and overdispersion, so what is left of those within them decides."""
     related = _linear_relations(plan, cells)[1]
-    plan = _judged(plan, cells, shares, related)
+    earlier, plan = plan, _judged(plan, cells, shares, related)
     choices, measured = dict(plan.choices), _automatic(plan, "gaussian")
+    if not is_diagonal and any(
+        choices[place].recoding != earlier.choices[place].recoding for place in measured
+    ):
+        # Each column was judged alone, but a scale may also straighten its relation to the others.
+        before, after = (_normal_score(own, cells, shares, measured) for own in (earlier, plan))
+        if after < before - _LEAST_GAIN:
+            choices |= {place: earlier.choices[place] for place in measured}
     # A column leaves the Gaussian block only if no correlation is lost.
     for place in (
         set(measured) - related
@@ -153,6 +161,29 @@ def _measurement(recoding: Recoding, values: np.ndarray, shares: np.ndarray) -> 
         reason += ", and many rows at " + " and ".join(f"{point:g}" for point in recoding.points)
     # A scale that is still called for stays as it is, which spares a second fit.
     return Choice(recoding._replace(scale=scale and (recoding.scale or scale)), reason, None)
+
+
+def _normal_score(plan: Plan, cells: Cells, shares: np.ndarray, places: list[int]) -> float:
+    """About the log-likelihood for each row, if these columns are jointly normal in each component."""
+    values, total = cells.of(places), 0.0
+    for column, place in zip(values, places, strict=True):
+        _, points, scale = plan.choices[place].recoding
+        column[np.isin(column, points)] = np.nan
+        if scale:
+            column[:] = scale.onto(column)
+            total += np.nan_to_num(scale.log_slopes(column)) @ cells.weights
+    for weights in shares * cells.weights:
+        means, deviations = mean_and_deviation(values, weights)
+        deviations = np.hypot(deviations, 1e-3 * np.nanstd(values, axis=1)) + 1e-300
+        standard = np.nan_to_num((values - means[:, None]) / deviations[:, None])
+        # A few rows of no correlation keep a small component's matrix from being singular.
+        correlations = (standard * weights) @ standard.T / (weights.sum() + len(places))
+        np.fill_diagonal(correlations, 1)
+        total -= (
+            np.log(deviations) @ (~np.isnan(values) @ weights)
+            + weights.sum() * np.linalg.slogdet(correlations)[1] / 2
+        )
+    return total / cells.weights.sum()
 
 
 def _is_worth(gain: float, n_parameters: int, n_rows: float) -> bool:

@@ -1,11 +1,11 @@
 """Choosing the number of groups, as opposed to the number of components that describes the density best.
 
-The best fit by BIC is taken among those whose components all stand apart. The candidates are fitted to a
-sample, with a fixed seed, so neither more rows nor another seed changes the choice.
+The best fit by BIC is taken among those whose components all stand apart.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 from scipy.special import entr
@@ -14,14 +14,9 @@ from latentia.backends.dataset import Dataset
 from latentia.core.errors import plural
 from latentia.engine import effort as efforts
 from latentia.engine.effort import Effort
-from latentia.engine.state import Stop
-from latentia.engine.stopping import DEFAULT_GAP
 from latentia.families.capabilities import Continuous
 from latentia.fitting.automatic.separation import Separation, clumps
-from latentia.fitting.fit import Trial
 from latentia.fitting.repair import Fit, Fitter
-from latentia.fitting.screening.survey import Survey
-from latentia.fitting.search.sample import Sampler, drawn
 from latentia.fitting.selection import MOST_AUTOMATIC, Contender, Selection, Size, Stage, refusals
 from latentia.models.emissions import Emissions
 from latentia.models.latents.mixture import MixtureModel
@@ -29,56 +24,24 @@ from latentia.models.latents.partitioned import TableModel
 from latentia.models.starts import partitions
 from latentia.models.starts.partitions import Geometry
 
-_SAMPLE, _SEQUENCE_SAMPLE = 2000, 6000  # Rows.
-_PILOT_COUNT = 6  # Components of the fit that finds the rare rows for the sample.
-_LEAST_GAIN = 0.02  # In log-likelihood, for each row and each nat of the shares' entropy.
-_MOST_READABLE, _REALLY_SEPARATE = 10, 4.0  # More groups than that must all be this far apart.
-_PATIENCE = 3
-_NEARLY_ALL = 0.95
-_FEWEST_ROWS = 2.9  # In a group.
-_SMALL = 0.03  # Of the rows.
-_CONCENTRIC, _ALONE = 1.0, 7.0  # Separations.
-_ROWS_IN_CELL = 12
+# The search
+_PATIENCE = 3  # Components past the last fit that had groups.
+_ROWS_IN_CELL = 12  # Of the partition whose clumps are a candidate.
 _MOST_MERGED = 4  # Fits whose overlapping components are merged, for more candidates.
 _ROUGH, _CLOSE = (30.0, 15), (3.0, 50)  # The gap and the most steps, for a first look and for the leader.
-# Without groups: how far apart segments must be, and what they must gain for each row and of the best gain.
-_TELLING, _WORTH_SEGMENTS, _ENOUGH = 2.0, 0.25, 0.8
 
+# Groups. Separations are in standard deviations, and gains in log-likelihood for each row.
+_LEAST_GAIN = 0.02  # For each nat of the shares' entropy.
+_LEAST_PART = 0.2  # Of the gain of the best fit with as many components.
+_FEWEST_ROWS, _SMALL = 2.9, 0.03  # In any group, and the share below which it may be a tail.
+_MOST_READABLE, _REALLY_SEPARATE = 10, 4.0  # More groups than that must all be this far apart.
+_CONCENTRIC, _ALONE = 1.0, 7.0  # Separations below which two share a centre, and above which none is doubted.
+_CLEARER = 1.0
 
-def choose_groups(
-    fitter: Fitter,
-    build: Callable[[int, str], TableModel],
-    counts: Sequence[int] | None,
-    structures: Sequence[str],
-    is_likelihood: bool,
-) -> list[Trial[TableModel]]:
-    """The best candidate of each size, the chosen one first. Only that one is fitted to all the rows."""
-    whole = Selection(fitter, build, "bic", is_likelihood)
-    whole.refuse_if_too_large(counts, structures[0])
-    pilot, row_weight = _on_a_sample(
-        fitter, build(max(fitter.survey.largest_label + 1, 1), structures[-1]), build, structures[-1]
-    )
-    selection = GroupSelection(
-        pilot, lambda *size: replace(build(*size), row_weight=row_weight), "bic", is_likelihood
-    )
-    if counts is not None and len(counts) == 1:
-        structure = selection.best_structure(counts[0], structures)
-        return whole.only(fitter.fit(build(counts[0], structure)), structure)
-    selection.screen(counts, structures)
-    while True:
-        chosen, *others = selection.ranked()
-        final = _on_all_rows(fitter, selection.contenders[chosen].fit, is_chosen=True)
-        if final.run.rank.soundness >= 0 or not others:
-            break
-        selection.refuse(chosen, final)
-    fits = {chosen: final} | {
-        size: _on_all_rows(fitter, selection.contenders[size].fit, is_chosen=False) for size in others
-    }
-    trials = []
-    for size, fit in fits.items():
-        (trial,) = whole.only(fit, size.structure)
-        trials.append(replace(trial, scores=trial.scores | {"distinct": selection.is_distinct(size)}))
-    return [replace(trials[0], notes=selection.notes(chosen)), *trials[1:]]
+# Segments, where one group has nearly all the rows
+_NEARLY_ALL, _LARGEST_SEGMENT = 0.95, 0.9
+_WORTH_SEGMENTS, _ENOUGH = 0.25, 0.8  # Their least gain, and their least part of the best one.
+_TELLING, _BARELY_TELLING = 2.0, 1.5  # Their least separation, and that where they gain over 1.
 
 
 @dataclass
@@ -94,21 +57,16 @@ class GroupSelection(Selection):
     def screen(self, counts: Sequence[int] | None, structures: Sequence[str]) -> None:
         first = max(self.fitter.survey.largest_label + 1, 1)
         clumped = None if counts else self._clumps(self.build(first, structures[-1]))
-        self._grow(
-            counts
-            or self._counts_while_promising(first, 2 * _PATIENCE if clumped is not None else MOST_AUTOMATIC),
-            structures,
-            counts is None,
-        )
+        most = MOST_AUTOMATIC if clumped is None else 2 * _PATIENCE
+        self._grow(counts or self._counts_while_promising(first, most), structures, counts is None)
         if clumped is not None:
             for structure in structures:
                 self._offer(clumped, structure)
             self._grow(self._counts_while_promising(self._ranking()[0].n_components + 1), structures, True)
         if self._is_mixture and first == 1:
             for size in [size for size in super()._ranking() if not self.is_distinct(size)][:_MOST_MERGED]:
-                if len(merged := self._separation(size).merged()) > 1 and len(merged) in (
-                    counts or [len(merged)]
-                ):
+                merged = self._separation(size).merged()
+                if len(merged) > 1 and (counts is None or len(merged) in counts):
                     self._offer(merged, size.structure)
 
     def _grow(self, counts: Iterable[int], structures: Sequence[str], may_drop: bool) -> None:
@@ -201,29 +159,35 @@ class GroupSelection(Selection):
         return [first, *(size for size in ranking if size != first)]
 
     def _groups(self, ranking: list[Size]) -> Size | None:
-        for size in self._undominated(ranking):
-            is_readable = size.n_components <= _MOST_READABLE
-            if (
-                self.is_distinct(size)
-                and (is_readable or self._separation(size).least >= _REALLY_SEPARATE)
-                and not self._is_heavy_tail(size, ranking)
-            ):
-                return size
-        return None
+        """The best that has groups. If they barely stand apart, as many that clearly do are better."""
+        found = (size for size in self._undominated(ranking) if self._has_groups(size, ranking))
+        if (best := next(found, None)) is None or (least := self._separation(best).least) >= _REALLY_SEPARATE:
+            return best
+        rivals = takewhile(lambda size: self._is_mixture and size.n_components == best.n_components, found)
+        return next((size for size in rivals if self._separation(size).least > least + _CLEARER), best)
 
-    def _is_heavy_tail(self, size: Size, ranking: list[Size]) -> bool:
-        """Whether a small group is better explained by a wide component around another."""
-        separation = self._separation(size)
-        if (
-            not self._is_mixture
-            or separation.sizes.min() > _SMALL * self._n_rows
-            or separation.least > _ALONE
-        ):
-            return False
-        better = (
-            other for other in ranking[: ranking.index(size)] if other.n_components == size.n_components
+    def _has_groups(self, size: Size, ranking: list[Size]) -> bool:
+        return (
+            self.is_distinct(size)
+            and (size.n_components <= _MOST_READABLE or self._separation(size).least >= _REALLY_SEPARATE)
+            and not self._is_artefact(size, ranking)
         )
-        return any(self._separation(other).least < _CONCENTRIC for other in better)
+
+    def _is_artefact(self, size: Size, ranking: list[Size]) -> bool:
+        """Whether it stands apart only by a structure that misfits, as better fits of its size show."""
+        separation, earlier = self._separation(size), ranking[: ranking.index(size)]
+        better = [other for other in earlier if other.n_components == size.n_components]
+        if not (self._is_mixture and better) or separation.least > _ALONE:
+            return False
+        value = self.contenders[size].value
+        alone = min(
+            (own.value for other, own in self.contenders.items() if other.n_components == 1), default=np.inf
+        )
+        if alone - value < _LEAST_PART * (alone - self.contenders[better[0]].value):
+            return True
+        # A small group may be a heavy tail, which a wide component around another explains.
+        is_small = separation.sizes.min() < _SMALL * self._n_rows
+        return is_small and any(self._separation(other).least < _CONCENTRIC for other in better)
 
     def _segments(self, ranking: list[Size], to_beat: float) -> Size | None:
         """For one large group whose columns are strongly related: the fewest that catch most of that."""
@@ -233,7 +197,8 @@ class GroupSelection(Selection):
             for size, gain in gains.items()
             if gain > _WORTH_SEGMENTS * self._n_rows
             and size.n_components <= _MOST_READABLE
-            and self._separation(size).least >= _TELLING
+            and self._largest_share(size) < _LARGEST_SEGMENT
+            and self._separation(size).least >= (_TELLING if gain < self._n_rows else _BARELY_TELLING)
         }
         enough = [size for size, gain in gains.items() if gain >= _ENOUGH * max(gains.values())]
         return min(enough, key=lambda size: size.n_components, default=None)
@@ -269,12 +234,29 @@ class GroupSelection(Selection):
                 last_distinct = count
 
     def _live(self, structures: Sequence[str], n_components: int) -> list[str]:
-        """Those that have lately gained from another component. Past a readable number, the best two."""
+        """Those that may yet win, the best first. Past a readable number, two of them."""
         best: dict[str, int] = {}
         for size in super()._ranking():
             best.setdefault(size.structure, size.n_components)
-        live = [name for name, count in best.items() if n_components <= count + _PATIENCE]
+        live = [
+            name
+            for name, count in best.items()
+            if n_components <= count + _PATIENCE and not self._is_left_behind(name, n_components - 1)
+        ]
         return live[: 2 if n_components > _MOST_READABLE else None] if best else list(structures)
+
+    def _is_left_behind(self, structure: str, latest: int) -> bool:
+        """Whether, at its recent pace, it would stay far from the fits that have fewer components."""
+        values = {size: own.value for size, own in self.contenders.items() if not own.fit.run.collapsed}
+        own = [
+            value
+            for size, value in sorted(values.items())
+            if size.structure == structure and size.n_components <= latest
+        ]
+        if len(own) < 3:
+            return False
+        leading = min(value for size, value in values.items() if size.n_components <= latest)
+        return min(own) - _PATIENCE * (own[-3] - min(own)) / 2 > leading + 2 * _LEAST_GAIN * self._n_rows
 
     def _effort(self, size: Size, model: TableModel, stage: Stage, has_suggestions: bool) -> Effort | None:
         """No race is cut short, since a fit that is behind on likelihood may be the one that stands apart."""
@@ -304,36 +286,3 @@ class GroupSelection(Selection):
     @property
     def _is_mixture(self) -> bool:
         return isinstance(next(iter(self.contenders.values())).fit.model, MixtureModel)
-
-
-def _on_a_sample(
-    fitter: Fitter, smallest: TableModel, build: Callable[[int, str], TableModel], structure: str
-) -> tuple[Fitter, float]:
-    """A fitter of rows whose usual weight is 1, and the weight of the lightest."""
-    searcher, survey, rng = fitter.searcher, fitter.survey, np.random.default_rng(0)
-    block, size = survey.distinct_rows, _SAMPLE if isinstance(smallest, MixtureModel) else _SEQUENCE_SAMPLE
-    is_whole = survey.is_complete and block.n_rows <= 1.5 * size
-    engine, n_jobs = replace(searcher.engine, checkpoint=None), searcher.sampler.n_jobs
-    if is_whole and survey.row_weight == 1 and searcher.placed is searcher.data:
-        return replace(
-            fitter, searcher=replace(searcher, sampler=Sampler(survey, rng, n_jobs), engine=engine)
-        ), 1.0
-    usual = survey.row_weight
-    if not is_whole:
-        pilot = build(max(_PILOT_COUNT, smallest.n_components), structure)
-        block = drawn(survey, pilot, size, engine, rng, seek_small=True)
-        usual = survey.data.total_weight / min(size, survey.data.n_rows)
-    block = replace(block, weights=block.row_weights / usual)
-    data = Dataset.of(block, n_jobs=n_jobs)
-    sampler = Sampler(Survey(data, block, True, survey.largest_label, True), rng, n_jobs)
-    sampled = replace(searcher, sampler=sampler, engine=engine, data=data, placed=data)
-    return replace(fitter, searcher=sampled), survey.row_weight / usual
-
-
-def _on_all_rows(fitter: Fitter, fit: Fit, is_chosen: bool) -> Fit:
-    """The others only get their likelihood, for one pass."""
-    model = replace(fit.model, row_weight=fitter.survey.row_weight)
-    if is_chosen:
-        return Fit(model, fitter.searcher.climb(model, fit.run.parameters), fit.repairs)
-    run = fitter.within(DEFAULT_GAP, 0).searcher.climb(model, fit.run.parameters)
-    return Fit(model, replace(run, stop=int(Stop.OUTRUN)), fit.repairs)
