@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 from sklearn.decomposition import FactorAnalysis
 
-from latentia import GaussianMixture, InputError, Mixture
+from latentia import GaussianMixture, Imputer, InputError, Mixture
 from latentia.families import Censored, Hurdle, LogLike, Ordinal, Poisson, VonMises, ZeroInflated
 
 
@@ -69,6 +69,13 @@ def test_a_hurdle_on_a_log_like_scale_stays_correlated(rng):
     assert model.point_masses_.item() == pytest.approx((X[:, 0] == 0).mean())
 
 
+@pytest.mark.parametrize("family", ["gamma", "poisson", LogLike()])
+def test_a_hurdles_blank_is_filled_with_its_mean(rng, family):
+    X = (1.0 + rng.poisson(15, (2000, 1))) * (rng.random((2000, 1)) > 0.55)
+    imputer = Imputer(1, Hurdle(family), n_replicates=0).fit(X)
+    assert imputer.transform([[np.nan], [0]]).ravel() == pytest.approx([X.mean(), 0], abs=0.5)
+
+
 def test_two_points_have_their_shares(rng):
     X = rng.normal(0.5, 0.5, (3000, 1)).clip(0, 1)
     model = Mixture(1, Hurdle(Hurdle("beta", at=1), at=0)).fit(X)
@@ -119,7 +126,7 @@ def test_factors_take_more_columns_than_a_full_covariance(rng):
     [
         (lambda: Mixture(1, "beta").fit([[0.5], [1.0]]), "row 1: 1 is outside the beta"),
         (lambda: Mixture(1, "ordinal").fit([["good"], ["poor"]]), "no known order"),
-        (lambda: Mixture(1, Ordinal(["a", "b"])).fit([["a"], ["c"]]), "not among its ordinal levels: 'c'"),
+        (lambda: Mixture(1, Ordinal(["a", "b"])).fit([["a"], ["c"]]), "not among the given levels: 'c'"),
         (lambda: Mixture(1, "ordinal").fit(np.arange(200)[:, None]), "more than 100 levels"),
         (lambda: Mixture(1, "von_mises").fit([[10], [900]]), "period"),
         (lambda: ZeroInflated("gamma"), "Use Hurdle"),

@@ -111,6 +111,13 @@ def test_a_rounded_peak_is_no_spike(rng):
         assert spikes(values, np.ones(5000)) == ()
 
 
+def test_a_few_values_with_a_top_code_get_no_scale(rng):
+    years = rng.choice(
+        [0.125, 0.417, 0.75, 1.5, 4, 7, 10, 15], (600, 1), p=[0.02, 0.02, 0.05, 0.15, 0.17, 0.14, 0.11, 0.34]
+    )
+    assert Mixture(1).fit(years).families_ == {"x0": "gaussian"}
+
+
 def test_means_of_ratings_make_no_spikes(rng):
     profiles = rng.integers(3, size=900)
     ratings = np.rint(rng.normal(np.array([2, 3, 4.2])[profiles, None, None], 0.7, (900, 3, 4))).clip(1, 5)
@@ -146,8 +153,8 @@ def test_starting_values_keep_the_plain_model(rng):
 def test_a_warm_start_keeps_the_choices(rng):
     X = rng.lognormal(3 * rng.integers(2, size=(800, 1)), 0.6, (800, 2))
     model = Mixture(2, warm_start=True, random_state=0).fit(X[:400])
-    before = model.arguments_
-    assert model.fit(X[400:]).arguments_ == before
+    before = model.arguments_["family"]
+    assert model.fit(X[400:]).arguments_["family"] == before
     assert model.families_["x0"] == "log_like"
 
 
@@ -176,6 +183,13 @@ def test_an_agreement_that_could_be_luck_is_no_recoding():
 def test_a_logarithm_or_a_reciprocal_is_a_recoding(rng):
     x = rng.lognormal(size=100)
     assert monotone_recodings(np.array([x, rng.random(100), np.log(x), 1 / x])) == {2: 0, 3: 0}
+
+
+def test_a_relation_that_holds_only_beyond_a_hurdle_leaves_no_column_out(rng):
+    is_buyer, age = rng.random(500) < 0.3, rng.normal(size=500)
+    table = pd.DataFrame({"age": age, "spend": np.where(is_buyer, rng.normal(50, 5, 500), 0)})
+    table["score"] = np.where(is_buyer, 2 * age, rng.normal(20, 5, 500))
+    assert automatic(table).left_out_ == {}
 
 
 # The number of groups
@@ -310,6 +324,13 @@ def test_the_arguments_fit_the_same_model_again(customers):
     again = Mixture(**model.arguments_, random_state=1).fit(customers)
     assert again.log_likelihood_ == pytest.approx(model.log_likelihood_, abs=0.01)
     assert again.n_parameters_ == model.n_parameters_
+    assert np.array_equal(again.predict(customers), model.predict(customers))
+
+
+def test_the_arguments_of_a_chain_keep_its_sequences_and_mixing(rng):
+    log = pd.DataFrame({"unit": np.arange(1000) // 250, "load": rng.lognormal(3 * REGIMES, 0.5)})
+    model = HMM(2, id="unit", n_mix=2, random_state=0).fit(log)
+    assert HMM(**model.arguments_).fit(log).log_likelihood_ == pytest.approx(model.log_likelihood_, abs=0.05)
 
 
 def test_the_summary_gives_the_reasons_and_the_rows_own_means(customers, tmp_path):

@@ -74,7 +74,7 @@ def selection_table(fitted: AnyFittedTable, candidates: Sequence[SelectionRow]) 
     criterion = next(name for name in CRITERIA if name in candidates[0])
     header, rows = [f"{fitted.noun}s", "covariance", criterion.upper()], []
     if seeks_groups := "distinct" in candidates[0]:
-        title = "Candidates (the best BIC is taken among those whose groups all stand apart)"
+        title = "Candidates (a lower BIC is better, but groups that stand apart come first)"
         shown = [
             row for row in candidates if abs(row["n_components"] - fitted.n_components) <= _NEAREST_COUNTS
         ]
@@ -97,7 +97,7 @@ def selection_table(fitted: AnyFittedTable, candidates: Sequence[SelectionRow]) 
 def argument_table(arguments: Mapping[str, object]) -> TextTable:
     rows = []
     for name, value in arguments.items():
-        is_long = isinstance(value, dict) and len(value) > _MOST_ARGUMENTS
+        is_long = name == "init" or (isinstance(value, dict) and len(value) > _MOST_ARGUMENTS)
         rows.append([name, f"model.arguments_[{name!r}]" if is_long else _as_code(value)])
     return TextTable(
         "To fit the same model again (`arguments_` has these in full)", ["argument", "value"], rows

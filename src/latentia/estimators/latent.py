@@ -85,9 +85,14 @@ class LatentEstimator(EMEstimator[FittedTable]):
         """The arguments that fit the same model again, with nothing left to choose."""
         fitted = self.model_
         arguments: dict[str, object] = {"n_components": fitted.n_components}
-        if "family" in self.get_params(deep=False):
-            arguments["family"] = fitted.family_argument()
-        arguments["covariance_type"] = fitted.covariance_type
+        arguments["covariance_type"], given = fitted.covariance_type, self.get_params(deep=False)
+        if "family" in given:  # From its own parameters it ends at the same optimum, with the same numbering.
+            arguments |= {"family": fitted.family_argument(), "init": self.parameters_}
+        arguments |= {
+            name: given[name]
+            for name in ("id", "time", "n_mix", "prior", "reg_covar")
+            if given.get(name) is not None
+        }
         for family in fitted.model.emissions.having(FactorGaussian):
             arguments["n_factors"] = family.n_factors
         return arguments

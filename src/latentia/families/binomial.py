@@ -1,6 +1,6 @@
 """Successes out of a number of trials. A yes/no column is one trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from latentia.core.arguments import stored
 from latentia.core.block import Block, Values
 from latentia.core.domains import Domain, chances
 from latentia.core.errors import InputError
+from latentia.core.levels import Level
 from latentia.families import boundary, counting
 from latentia.families.base import Marginal
 from latentia.families.capabilities import Bounded, Counting, Discrete
@@ -155,6 +156,11 @@ class Bernoulli(Binomial):
     The parameter is `probabilities`, of shape (n_components, n_columns). The prior is `Dirichlet([no,
     yes])`.
 
+    Parameters
+    ----------
+    levels : pair, optional
+        What stands for no and for yes, such as (1, 2).
+
     Examples
     --------
     >>> import latentia
@@ -168,3 +174,4 @@ class Bernoulli(Binomial):
     support = "only 0 and 1 (for other levels use the categorical family)"
 
     trials: int = field(default=1, init=False, repr=False)
+    levels: Sequence[Level] | None = None

@@ -37,6 +37,7 @@ from latentia.models.emissions import Emissions
 from latentia.models.fitted.diagnostics import Diagnostics
 from latentia.models.fitted.markov import FittedChain
 from latentia.models.fitted.mixture import FittedMixture
+from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.markov import HiddenMarkovModel, chain_domains
 from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import Common, TableModel, starting_title
@@ -119,27 +120,37 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
             return selection.only(self._resumed(rows, fitter, self.last), self.last.covariance_type)
         counts, structures = self._feasible_counts(rows), self._structures(rows)
         if criterion == GROUPS and not (counts and len(counts) == len(structures) == 1):
-            return choose_groups(fitter, build, counts, structures, is_likelihood)
+            return choose_groups(
+                fitter,
+                build,
+                counts,
+                structures,
+                is_likelihood,
+                lambda fit: bool(self._better_plan(rows, fit.model, fit.run.parameters)),
+            )
         return selection.choose(counts, structures)
 
     def screen_again(
         self, source: Input, rows: Prepared, searcher: TableSearcher, best: Trial[TableModel]
     ) -> Prepared | None:
         model, parameters = best.model, best.run.parameters
-        if has_many_components(model):
-            return None
-        if self._chooses(rows.plan) and not self.last and self._judges_within:
-            block = rows.survey.distinct_rows
-            is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
-            plan = automatic.within_components(
-                rows.plan, _cells(rows, block), model.responsibilities(parameters, block), is_diagonal
-            )
-            if not plan.is_like(rows.plan):
-                return self.prepared(source, plan)
-        if self.ridge is not None:
+        if plan := self._better_plan(rows, model, parameters):
+            return replace(self.prepared(source, plan), is_final=True)
+        if self.ridge is not None or has_many_components(model):
             return None
         strays = stray_rows(model, parameters, best.run.statistics.counts[0], searcher.sample(model))
-        return self.prepared(source, rows.plan, strays) if strays else None
+        return replace(self.prepared(source, rows.plan, strays), is_final=True) if strays else None
+
+    def _better_plan(self, rows: Prepared, model: TableModel, parameters: LatentParameters) -> Plan | None:
+        """If the evidence within this fit's components calls for other families."""
+        is_open = self._chooses(rows.plan) and self._judges_within and not (rows.is_final or self.last)
+        if not is_open or has_many_components(model):
+            return None
+        block = rows.survey.distinct_rows
+        is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
+        shares = model.responsibilities(parameters, block)
+        plan = automatic.within_components(rows.plan, _cells(rows, block), shares, is_diagonal)
+        return None if plan.is_like(rows.plan) else plan
 
     def _revised(self, source: Input, rows: Prepared, plan: Plan) -> Prepared:
         if not plan.is_like(rows.plan):

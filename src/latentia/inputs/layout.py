@@ -184,7 +184,9 @@ def _profiles(source: Input, asked: dict[int, Recoding | None]) -> dict[int, Pro
     wanted = {
         place: own is not None and own.family.coded
         for place, own in asked.items()
-        if own is None or own.family.coded or (isinstance(own.family, Bernoulli) and source.head.is_frame)
+        if own is None
+        or own.family.coded
+        or (isinstance(own.family, Bernoulli) and (source.head.is_frame or own.family.levels))
     }
     if not wanted:
         return {}
@@ -216,7 +218,7 @@ def _grouped(
 def _key(option: object) -> Hashable:
     if isinstance(option, CustomFamily):
         return id(option)
-    if isinstance(option, Ordinal):  # Its levels are the column's by now.
+    if isinstance(option, Ordinal | Bernoulli):  # Its levels are the column's by now.
         return type(option)
     if isinstance(option, Family):
         return type(option), *map(_key, options_of(option).values())

@@ -1,5 +1,7 @@
 """The levels of a coded column, in the order of their codes."""
 
+from collections.abc import Sequence
+
 from latentia.core.errors import InputError, listing
 from latentia.core.levels import Level
 from latentia.families import Bernoulli, Ordinal
@@ -18,6 +20,10 @@ def levels_of(name: str, family: AnyFamily, profile: Profile, inferred: bool) ->
         return None
     if not profile.is_usable:
         raise UnusableColumn(name, profile.kind)
+    if isinstance(family, Bernoulli) and family.levels is not None:
+        if len(levels := _given(name, family.levels, profile)) != 2:
+            raise InputError(f"The Bernoulli levels for column {name!r} must be two: no and yes")
+        return levels
     if not family.coded:
         return _no_and_yes(name, profile, inferred)
     if profile.counts is None:
@@ -43,21 +49,26 @@ def _no_and_yes(name: str, profile: Profile, inferred: bool) -> tuple[Level, ...
 
 
 def _ranked(name: str, family: Ordinal, profile: Profile) -> tuple[Level, ...]:
-    levels = profile.ranking if family.levels is None else tuple(map(as_level, family.levels))
+    levels = profile.ranking if family.levels is None else _given(name, family.levels, profile)
     if levels is None:
         raise InputError(
             f"Column {name!r} has words in no known order ({listing(profile.levels, 5)}). "
             "Give it, as in Ordinal(['low', 'high']), or use the categorical family"
         )
-    known = {spelling(level) for level in levels if level is not None}
-    if len(known) < len(levels) and family.levels is not None:
-        raise InputError(f"The ordinal levels for column {name!r} have a blank, or a level twice")
-    if unknown := [level for level in profile.levels if spelling(level) not in known]:
-        raise InputError(
-            f"Column {name!r} has values that are not among its ordinal levels: {listing(unknown, 5)}"
-        )
     if len(levels) > MOST_ORDERED:
         raise InputError(
             f"Column {name!r} has more than {MOST_ORDERED} levels, the limit for an ordinal column"
         )
-    return tuple(level for level in levels if level is not None)
+    return levels
+
+
+def _given(name: str, given: Sequence[Level], profile: Profile) -> tuple[Level, ...]:
+    levels = tuple(level for level in map(as_level, given) if level is not None)
+    if len(set(levels)) < len(given):
+        raise InputError(f"The levels given for column {name!r} have a blank, or a level twice")
+    known = set(map(spelling, levels))
+    if unknown := [level for level in profile.levels if spelling(level) not in known]:
+        raise InputError(
+            f"Column {name!r} has values that are not among the given levels: {listing(unknown, 5)}"
+        )
+    return levels

@@ -133,13 +133,18 @@ def find_dependence(values: np.ndarray, index: np.ndarray, resolution: Resolutio
         for column in _suspects(centred, free, error):
             earlier = np.flatnonzero(free[:column])
             slopes = _exact_slopes(centred[earlier], centred[column], error[earlier], error[column])
-            if slopes is not None:
+            if slopes is None:
+                continue
+            intercept, used = means[column] - slopes @ means[earlier], slopes != 0
+            tolerance = (
+                5 * np.abs(centred[column] - slopes @ centred[earlier]).max() + 1e-6 * centred[column].std()
+            )
+            # The complete rows may be special, as where a hurdle leaves gaps. It must hold in the others too.
+            if not (
+                np.abs(values[column] - intercept - slopes[used] @ values[earlier[used]]) > 2 * tolerance
+            ).any():
                 free[column], relations[column] = False, (earlier, slopes)
-                tolerances[column] = (
-                    5 * np.abs(centred[column] - slopes @ centred[earlier]).max()
-                    + 1e-6 * centred[column].std()
-                )
-                intercepts[column] = means[column] - slopes @ means[earlier]
+                tolerances[column], intercepts[column] = tolerance, intercept
     if free.all():
         return None
     loadings = np.diag(free.astype(float))

@@ -178,6 +178,9 @@ def _ellipses(
     # A hidden Markov model's state may own several Gaussians.
     owners = np.arange(len(outlines)) * fitted.n_components // len(outlines)
     used = np.isin(owners, components)
+    for marginal in fitted.marginals:  # A component that sits at a hurdle's point has no spread to show.
+        if marginal.column in (x.name, y.name) and marginal.level is not None:
+            used &= marginal.means[owners] < 0.9
     owners, outlines, centres = owners[used], outlines[used], own.means[used][:, [i, j]]
     for axis, column in enumerate((x, y)):
         if column.scale:

@@ -40,8 +40,8 @@ class Recoding(NamedTuple):
         family, has_words = self.family, any(isinstance(level, str) for level in levels or ())
         if isinstance(family, Ordinal):
             return Ordinal(list(levels or ())) if has_words else "ordinal"
-        if isinstance(family, Bernoulli) and not has_words and levels not in (None, (False, True)):
-            return "categorical"  # Named, the Bernoulli family takes no numbers but 0 and 1.
+        if isinstance(family, Bernoulli):
+            return "bernoulli" if has_words or levels in (None, (False, True)) else Bernoulli(levels)
         inner = family.inner if isinstance(family, Truncated) else family
         plain: OneFamily = LogLike(*self.scale) if self.scale else as_written(inner)
         for point in self.points[::-1]:

@@ -27,8 +27,12 @@ def choose_groups(
     counts: Sequence[int] | None,
     structures: Sequence[str],
     is_likelihood: bool,
+    will_be_redone: Callable[[Fit], bool],
 ) -> list[Trial[TableModel]]:
-    """The best candidate of each size, the chosen one first. Only that one is fitted to all the rows."""
+    """The best candidate of each size, the chosen one first. Only that one is fitted to all the rows.
+
+    A fit that calls for other families, and so `will_be_redone`, is returned as it stands.
+    """
     whole = Selection(fitter, build, "bic", is_likelihood)
     whole.refuse_if_too_large(counts, structures[0])
     pilot, row_weight = _on_a_sample(fitter, lambda count: build(count, structures[-1]))
@@ -36,9 +40,14 @@ def choose_groups(
         pilot, lambda *size: replace(build(*size), row_weight=row_weight), "bic", is_likelihood
     )
     if counts is not None and len(counts) == 1:
-        structure = selection.best_structure(counts[0], structures)
-        return whole.only(fitter.fit(build(counts[0], structure)), structure)
-    selection.screen(counts, structures)
+        chosen = selection.best_of_size(counts[0], structures)
+    else:
+        selection.screen(counts, structures)
+        chosen = selection.ranked()[0]
+    if will_be_redone(sketch := selection.contenders[chosen].fit):
+        return whole.only(_on_all_rows(fitter, sketch, is_chosen=False), chosen.structure)
+    if counts is not None and len(counts) == 1:
+        return whole.only(fitter.fit(build(*chosen)), chosen.structure)
     while True:
         chosen, *others = selection.ranked()
         final = _on_all_rows(fitter, selection.contenders[chosen].fit, is_chosen=True)

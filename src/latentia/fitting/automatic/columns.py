@@ -114,12 +114,7 @@ def within_components(plan: Plan, cells: Cells, shares: np.ndarray, is_diagonal:
         before, after = (_normal_score(own, cells, shares, measured) for own in (earlier, plan))
         if after < before - _LEAST_GAIN:
             choices |= {place: earlier.choices[place] for place in measured}
-    # A column leaves the Gaussian block only if no correlation is lost.
-    for place in (
-        set(measured) - related
-        if len(measured) == 1 or (is_diagonal and len(measured) <= _MOST_SCALED)
-        else ()
-    ):
+    for place in measured if len(measured) == 1 else ():  # Beside others, its correlations would be lost.
         if not choices[place].recoding.points and _is_poisson(*cells.seen(place, shares)):
             choices[place] = _POISSON
     for place, (_, reason, levels) in plan.choices.items():

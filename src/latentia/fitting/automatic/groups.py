@@ -40,6 +40,7 @@ _CLEARER = 1.0
 
 # Segments, where one group has nearly all the rows
 _NEARLY_ALL, _LARGEST_SEGMENT = 0.95, 0.9
+_FEWEST_IN_SEGMENT = 10
 _WORTH_SEGMENTS, _ENOUGH = 0.25, 0.8  # Their least gain, and their least part of the best one.
 _TELLING, _BARELY_TELLING = 2.0, 1.5  # Their least separation, and that where they gain over 1.
 
@@ -49,10 +50,10 @@ class GroupSelection(Selection):
     _separations: dict[Size, tuple[Contender, Separation]] = field(default_factory=dict)
     _refused: list[Contender] = field(default_factory=list)
 
-    def best_structure(self, n_components: int, structures: Sequence[str]) -> str:
+    def best_of_size(self, n_components: int, structures: Sequence[str]) -> Size:
         for structure in structures:
             self._try(Size(n_components, structure), Stage.SCREENED)
-        return super()._ranking()[0].structure
+        return super()._ranking()[0]
 
     def screen(self, counts: Sequence[int] | None, structures: Sequence[str]) -> None:
         first = max(self.fitter.survey.largest_label + 1, 1)
@@ -198,6 +199,7 @@ class GroupSelection(Selection):
             if gain > _WORTH_SEGMENTS * self._n_rows
             and size.n_components <= _MOST_READABLE
             and self._largest_share(size) < _LARGEST_SEGMENT
+            and self._separation(size).sizes.min() >= _FEWEST_IN_SEGMENT
             and self._separation(size).least >= (_TELLING if gain < self._n_rows else _BARELY_TELLING)
         }
         enough = [size for size, gain in gains.items() if gain >= _ENOUGH * max(gains.values())]

@@ -8,6 +8,7 @@ from latentia.families.columns import Scale
 
 _LEAST_SPIKE, _LEAST_INNER_SPIKE = 0.02, 0.2  # Shares of the rows, at an end or at zero, and anywhere else.
 _FEWEST_IN_SPIKE, _FEWEST_OTHERS = 5, 8
+_FEWEST_SCALED = 12  # Distinct values. With fewer, a scale would only stretch the gaps between them.
 _NEIGHBOURS, _STANDS_OUT = 4, 3  # A spike has this many times the rows of each of the nearest values.
 _TAIL, _JUMP = 0.05, 3  # In a tail, values past a jump of this ratio are outliers, and no evidence of skew.
 _LEAST_GAIN = 0.03  # In log-likelihood, for each row. A lognormal whose sigma is 0.2 gains this much.
@@ -40,7 +41,7 @@ def best_scale(values: np.ndarray, shares: np.ndarray) -> Scale | None:
     kept = _without_outliers(values)
     values, shares = values[kept], shares[:, kept]
     shares = shares[shares.sum(axis=1) >= min(_FEWEST_OTHERS, shares.sum())]
-    if len(distinct := np.unique(values)) < _FEWEST_OTHERS or not len(shares):
+    if len(distinct := np.unique(values)) < _FEWEST_SCALED or not len(shares):
         return None
     weights, step = shares.sum(axis=0), float(np.diff(distinct).min())
     totals = shares.sum(axis=1)
@@ -100,9 +101,12 @@ def _candidates(values: np.ndarray, step: float) -> Iterator[Scale]:
     spread = max(upper - lower, step)
     if low > 0:
         yield Scale(0.0, low / 4)
-    for distance in (max(share * spread, step) for share in _DISTANCES):
-        yield Scale(low - distance, distance / 4)
-        yield Scale(high + distance, distance / 4)
+    # An origin closer than the next value would gain from the rows that are tied at the end.
+    low_gap, high_gap = values[values > low].min() - low, high - values[values < high].max()
+    for share in _DISTANCES:
+        below, above = float(max(share * spread, low_gap)), float(max(share * spread, high_gap))
+        yield Scale(low - below, below / 4)
+        yield Scale(high + above, above / 4)
     for share in _UNITS:
         yield Scale(median, max(share * spread, step))
 

@@ -34,6 +34,7 @@ class Prepared:
     all_rows: Dataset
     outliers: np.ndarray
     dependences: tuple[Dependence, ...]
+    is_final: bool = False  # Whether a fit has already had its say on the families.
 
     def digest(self) -> bytes:
         """Of every cell, which costs one more pass: any sample would miss a change to the other rows."""

@@ -99,9 +99,22 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
         with serial_blas():
             shares = self.responsibilities(block)
             if rng is None:
-                return self.filled_by(block, lambda family, own: family.impute(own, block, shares))
+                values = self.filled_by(block, lambda family, own: family.impute(own, block, shares))
+                return self._with_hurdle_means(block, values, shares)
             components = (rng.random(block.n_rows) > shares.cumsum(axis=0)[:-1]).sum(axis=0)
             return self.filled_by(block, lambda family, own: family.draw(own, block, components, rng))
+
+    def _with_hurdle_means(self, block: Block, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The likelier side of a hurdle would bias the fills, so they are the mean over both."""
+        fields = self.schema.fields
+        if hurdles := {own.name for own in fields if own.point is not None}:
+            means = {
+                own.column: own.means for own in self.model.marginals(self.parameters) if own.level is None
+            }
+            for slot, (own, cells) in enumerate(zip(fields, self.schema.decoded(block.values), strict=True)):
+                if own.family and own.name in hurdles & means.keys():
+                    values[slot] = np.where(np.isnan(cells), means[own.name] @ shares, cells)
+        return values
 
     def _densities(self, block: Block) -> Densities:
         """Kept, since preparing them costs more than applying them to a few rows."""

@@ -44,14 +44,15 @@ class Profile(NamedTuple):
 def profiles_of(
     schema: Schema, data: Dataset, shares_of: Callable[[Block], np.ndarray]
 ) -> tuple[Profile, ...]:
-    """For the columns that have a scale or blanks. `shares_of` gives the responsibilities (K, rows)."""
+    """For the columns that are recoded or have blanks. `shares_of` gives the responsibilities (K, rows)."""
     slots = [
         slot for slot, own in enumerate(schema.fields) if own.family and (own.scale or data.missing[slot])
     ]
+    hurdles = {own.name for own in schema.fields if own.point is not None}
     if not slots:
         return ()
     fields = [schema.fields[slot] for slot in slots]
-    origins = np.array([own.scale.origin if own.scale else 0 for own in fields])[:, None]
+    origins = np.array([own.scale.origin if own.scale else 0.0 for own in fields])[:, None]
 
     def sums(block: Block) -> np.ndarray:
         weights, values = shares_of(block) * block.row_weights, schema.decoded(block.all_columns())[slots]
@@ -64,7 +65,9 @@ def profiles_of(
     means = first / (seen + 1e-300)
     deviations = np.sqrt(np.maximum(second / (seen + 1e-300) - means**2, 0))
     return tuple(
-        Profile(own.name, share, mean, deviation) if own.scale else Profile(own.name, share, None, None)
+        Profile(own.name, share, mean, deviation)
+        if own.scale or own.name in hurdles
+        else Profile(own.name, share, None, None)
         for own, share, mean, deviation in zip(
             fields, np.minimum(seen / (rows + 1e-300), 1), origins + means, deviations, strict=True
         )
