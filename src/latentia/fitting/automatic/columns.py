@@ -93,7 +93,7 @@ def like(plan: Plan, last: AnyFittedTable) -> Plan:
     for place, own in plan.choices.items():
         field = fields.get(name := plan.names[place])
         if own.is_automatic and field and field.levels is None:
-            choices[place] = Choice(last.recodings.get(name, recoding_of("gaussian")), field.reason, None)
+            choices[place] = Choice(last.recodings[name], field.reason, None)
         elif own.is_automatic and field and own.levels:
             choices[place] = Choice(last.recodings[name], field.reason, own.levels)
         elif field or name not in last.schema.left_out:

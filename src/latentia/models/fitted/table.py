@@ -20,8 +20,7 @@ from latentia.core.threads import serial_blas
 from latentia.core.trees import ArrayTree, take
 from latentia.core.types import MAX_COMPONENTS
 from latentia.families.base import AnyFamily, Marginal
-from latentia.families.columns import Role
-from latentia.families.registry import named_family
+from latentia.families.registry import REGISTRY, named_family
 from latentia.families.wrappers.recoded import OneFamily, Recoding, as_written
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.opening import Input
@@ -143,11 +142,14 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
         for own in fields:
             if own.point is not None:
                 points[own.name] = (*points.get(own.name, ()), own.point)
+        by_slot: dict[int, AnyFamily] = {}
         for family in self.families:
-            unbound = named_family(as_written(family))
-            for own in (fields[slot] for slot in family.columns.index):
-                if own.role == Role.MODELLED:
-                    found[own.name] = Recoding(unbound, points.get(own.name, ()), own.scale)
+            by_slot |= dict.fromkeys(family.columns.index.tolist(), named_family(as_written(family)))
+        for slot, own in enumerate(fields):
+            if own.family:  # A dependent column is in no family, but was given one.
+                name = own.family.rpartition(" ")[2]
+                family = by_slot.get(slot) or named_family(name if name in REGISTRY else "gaussian")
+                found[own.name] = Recoding(family, points.get(own.name, ()), own.scale)
         return found
 
     def family_argument(self) -> dict[Hashable, OneFamily | None]:
@@ -157,11 +159,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
         for place, name in enumerate(schema.names):
             key = name if schema.library else place
             if place in by_place:
-                # A dependent column has no family of its own, and is found again.
-                recoding = self.recodings.get(name) or Recoding(
-                    named_family("gaussian"), scale=by_place[place].scale
-                )
-                found[key] = recoding.as_argument(by_place[place].levels)
+                found[key] = self.recodings[name].as_argument(by_place[place].levels)
             elif name in schema.left_out:
                 found[key] = None
         return found
