@@ -61,14 +61,13 @@ def mclust(table):
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         filled(table).to_csv(file.name, index=False)
         return subprocess.run(
-            ["Rscript", "-e", MCLUST, file.name], capture_output=True, check=True
+            ["Rscript", "-e", MCLUST, file.name], capture_output=True, check=True, text=True
         ).stdout.split()
 
 
 METHODS = {
     "latentia": ours,
     "with BIC": lambda table: ours(table, criterion="bic"),
-    "with ICL": lambda table: ours(table, criterion="icl"),
     "scikit-learn, BIC": lambda table: by_bic(standardized(table)),
     "k-means, silhouette": lambda table: by_silhouette(standardized(table)),
 } | ({"mclust": mclust} if shutil.which("Rscript") else {})
@@ -87,7 +86,8 @@ def known_groups(folder):
         partitions = [method(table) for method in METHODS.values()]
         scores.append([adjusted_rand_score(groups, labels) for labels in partitions])
         cells = (
-            f"{score:.2f} ({len(set(labels))})" for score, labels in zip(scores[-1], partitions, strict=True)
+            f"{score:.2f} ({len(set(labels) - {-1})})"
+            for score, labels in zip(scores[-1], partitions, strict=True)
         )
         print_row(path.name.partition(".")[0], groups.nunique(), *cells)
     print_row("Mean", "", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
@@ -107,7 +107,7 @@ def business_tables():
         ]
         counts = ", ".join(str(model.n_components_) for model in models)
         draws = f"{least_agreement([model.predict(table) for model in models])} ({counts})"
-        print_row(name, f"{len(table):,}", len(set(seeds[0])), least_agreement(seeds), draws)
+        print_row(name, f"{len(table):,}", len(set(seeds[0]) - {-1}), least_agreement(seeds), draws)
 
 
 def segments():
