@@ -34,6 +34,10 @@ def check(device, name):
     ours, host = (GaussianMixture(3, n_init=1, random_state=0, device=own).fit(rows) for own in (name, None))
     assert calls
     assert ours.converged_
+    assert abs(ours.log_likelihood_ - host.log_likelihood_) < 1e-3
+    # Rounding decides on which step a run stops, so the parameters are compared after equal work.
+    steps = {"n_init": 1, "random_state": 0, "accelerate": False, "tol": 0, "max_iter": 6}
+    ours, host = (GaussianMixture(3, **steps, device=own).fit(rows) for own in (name, None))
     np.testing.assert_allclose(ours.means_, host.means_, atol=1e-4, rtol=0)
     np.testing.assert_allclose(ours.covariances_, host.covariances_, atol=2e-4)
 

@@ -80,7 +80,7 @@ class Video:
         n_frames, end, cut_short = 0, 0.0, False
         for packet in container.demux():
             if packet.size:
-                n_frames += packet.stream.index == stream.index
+                n_frames += packet.stream_index == stream.index
                 cut_short = packet.is_corrupt
                 end = max(
                     end, float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base)

@@ -27,7 +27,9 @@ _SHORTEST_TAIL = 8
 _LEAST_RATIO = 2.0
 _INFLUENCE = 0.05  # A row's squared distance over the number of rows: its share of the variance.
 
-_STRAY_DISTANCE = 20.0  # In a component's standard deviations.
+# In a component's standard deviations. Rounded values lie whole numbers of floors apart, so a tie with
+# exactly 20 would be left to rounding error.
+_STRAY_DISTANCE = 20.001
 
 Distances = Callable[[Block], np.ndarray]
 RowMask = Callable[[Block], np.ndarray]  # Masks the rows to set aside.
