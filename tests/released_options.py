@@ -191,6 +191,10 @@ _FAMILY_ROWS = {
     "negative_binomial": COUNTS,
 }
 _DEPENDENT = np.c_[np.full(len(REALS), np.nan), REALS, REALS.sum(axis=1), np.ones(len(REALS))]
+_RELATED = pd.DataFrame(
+    with_gaps(np.c_[REALS, REALS.sum(axis=1), REALS[:, 0] ** 2 + REALS[::-1, 1] / 9], 0.1),
+    columns=list("abcd"),
+).assign(spend=np.exp(REALS[:, 1]) * GROUP, shop=[f"shop {row // 3}" for row in range(120)])
 _TIED = np.repeat([[0], [1.3], [2.9], [1.9]], [20, 20, 20, 1], axis=0)
 _PRIORS = [families.Dirichlet(3), families.NormalInverseWishart([2, 2], 1, np.eye(2), 5)]
 
@@ -303,6 +307,8 @@ CASES = {
     "imputer-pandas-output": case(
         Imputer(1, n_replicates=2).set_output(transform="pandas"), with_gaps(REALS, 0.1)
     ),
+    "imputer-mixture": case(Imputer(2, "gaussian", n_init=2, n_replicates=2), with_gaps(REALS, 0.1)),
+    "imputer-relations": case(Imputer(1, bounds={"a": (-9, None)}), _RELATED),
     "plsa-counts": case(PLSA(2, smoothing=0.1), WORDS),
     "plsa-online": online(PLSA(2, forgetting=0.2), WORDS),
     "lda-sparse": case(LDA(2, [0.3, 0.6], 0.1, vocabulary=list("abcdef")), sparse.csr_array(WORDS)),

@@ -264,7 +264,7 @@ def test_an_imputed_file_reads_back_whatever_its_spellings(run, facts):
             "x": rng.normal(size=60),
             "share": [f"{v:.1f}%" for v in rng.normal(20, 2, 60)],
             "code": ["001", "002", "003"] * 20,
-            "gene": ["AA", "Aa", "aa"] * 20,
+            "gene": np.repeat(["AA", "Aa", "aa"], 20),
             "tick": ["yes", None] * 30,
             "nothing": None,
         }

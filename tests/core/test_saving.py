@@ -148,7 +148,12 @@ def with_nan(array):
         ("mixture-gamma", ["families", 0, "calibration", "mean_features"]),
         ("hmm-poisson", ["structure", "parameters", "transmat"]),
         ("hmm-poisson", ["structure", "prior_counts", "transmat"]),
-        ("imputer-polars", ["mixture", "fit", "families", 0, "parameters", "means"]),
+        ("imputer-mixture", ["mixture", "fit", "families", 0, "parameters", "means"]),
+        ("imputer-relations", ["model", "parameters", "covariances"]),
+        ("imputer-relations", ["model", "links", 0, "limits"]),
+        ("imputer-relations", ["model", "links", 5, "shares"]),
+        ("imputer-relations", ["model", "relations", 0, "coefficients"]),
+        ("imputer-relations", ["model", "evidence"]),
         ("lda-frame", ["parameters", "components"]),
         ("vae-frame", ["parameters", "decoder.0.weight"]),
         ("background-grey", ["light"]),
@@ -173,9 +178,9 @@ def test_statistics_and_replicates_are_checked_before_their_use(tmp_path):
     with pytest.raises(InputError, match="statistics"):
         model.partial_fit(REALS)
     path = ["model", "fit", "replicates", "weights"]
-    model = loaded_with(document_of("imputer-polars"), path, lambda own: own[:, :1], tmp_path / "model")
+    model = loaded_with(document_of("imputer-mixture"), path, lambda own: own[:, :1], tmp_path / "model")
     with pytest.raises(InputError, match="replicates' weights"):
-        model.draw(CASES["imputer-polars"][1])
+        model.draw(CASES["imputer-mixture"][1])
 
 
 @pytest.mark.parametrize("name", ["_fitted", "means_", "predict"])

@@ -46,9 +46,7 @@ def test_an_xarray_is_imputed_counted_and_plotted():
     assert (
         LDA(2, **QUICK).fit(xr.DataArray(counts)).components_ == LDA(2, **QUICK).fit(counts).components_
     ).all()
-    assert len(pictures_for(imputer.mixture_, xr.DataArray(gapped))) == len(
-        pictures_for(imputer.mixture_, gapped)
-    )
+    assert len(pictures_for(imputer, xr.DataArray(gapped))) == len(pictures_for(imputer, gapped))
 
 
 def test_an_xarray_over_dask_stays_lazy():
@@ -229,5 +227,5 @@ def test_a_table_of_every_type_is_summarised_and_pictured(library):
     assert all(name in imputer.families_ or name in imputer.left_out_ for name in columns)
     assert "left out" in str(imputer.summary())
     assert [len(table) for table in (*imputer.draw(frame, 1), *imputer.intervals(frame))] == [200] * 3
-    for model in (imputer, imputer.mixture_, HMM(2, covariance_type="diag", **QUICK).fit(frame)):
+    for model in (imputer, imputer, HMM(2, covariance_type="diag", **QUICK).fit(frame)):
         assert len(pictures_for(model, frame)) >= 3

@@ -224,8 +224,9 @@ def test_imputed_shows_the_column_with_most_blanks(ax):
     imputer = Imputer(1, n_replicates=0).fit(X)
     plots.imputed(imputer, X, ax=ax)
     assert ax.get_xlabel() == "Ozone"
+    assert ax.containers[2].datavalues.sum() == pytest.approx(1)
     for bars, values in zip(
-        ax.containers, [X.Ozone, imputer.transform(X).Ozone[X.Ozone.isna()]], strict=True
+        ax.containers[:2], [X.Ozone, imputer.transform(X).Ozone[X.Ozone.isna()]], strict=True
     ):
         assert bars.datavalues @ [bar.get_center()[0] for bar in bars] == pytest.approx(values.mean(), abs=4)
     with pytest.raises(InputError, match="'Wind' has no blanks"):

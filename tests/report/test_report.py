@@ -49,7 +49,16 @@ def x_labels(pictures):
         (BayesianGaussianMixture(2, **QUICK), "faithful", ["eruptions", "eruptions", "component", "step"]),
         (Mixture(3, **QUICK), "galaxies", ["velocity", "step"]),
         (HMM(2, **QUICK), "faithful", ["step", "eruptions", "state", "to state", "step"]),
-        (Imputer(2, n_replicates=0, **QUICK), "airquality", ["Ozone", "Solar.R", "component", "step"]),
+        (
+            Imputer(2, n_replicates=0, **QUICK),
+            "airquality",
+            ["blank in", "Ozone", "Solar.R", "number of components", "step"],
+        ),
+        (
+            Imputer(2, "gaussian", n_replicates=0, **QUICK),
+            "airquality",
+            ["blank in", "Ozone", "Solar.R", "component", "step"],
+        ),
     ],
 )
 def test_each_model_gets_its_pictures(model, name, expected):

@@ -108,9 +108,9 @@ def parser() -> argparse.ArgumentParser:
         )
         own.add_argument(
             "--criterion",
-            default="bic" if own is impute else None,
-            choices=["groups", "bic", "aic", "icl"],
-            help=f"what chooses among models (default {'bic' if own is impute else 'groups'})",
+            choices=["bic", "aic", "icl", *(["groups"] if own is not impute else [])],
+            help="what chooses among models (default: "
+            + ("the error in held-out cells)" if own is impute else "groups)"),
         )
         own.add_argument("--weight", metavar="COL", help="how many times each row counts")
         own.add_argument(
@@ -125,6 +125,13 @@ def parser() -> argparse.ArgumentParser:
     )
     cluster.add_argument("--device", metavar="cuda", help="fit on a GPU")
     cluster.add_argument("--checkpoint", metavar="FILE", help="keep progress here, and resume from it")
+    impute.add_argument(
+        "--bounds",
+        action="append",
+        default=[],
+        metavar="COL=LOW:HIGH",
+        help="the possible values of a column, such as score=0:10 or income=0: (default: as observed)",
+    )
     impute.add_argument(
         "--draws", type=int, metavar="N", help="write N random completions, numbered in a column 'draw'"
     )

@@ -1,7 +1,7 @@
 """The commands for tables: cluster, regimes and impute, and their part of predict."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,9 +16,8 @@ from latentia.cli.outcome import Outcome, basic_facts
 from latentia.cli.sheet import Sheet, beside
 from latentia.core.errors import InputError, plural
 from latentia.core.types import PerRow
-from latentia.estimators.base import Estimator
 from latentia.estimators.latent import TableEstimator
-from latentia.estimators.summary import Findings, TextTable
+from latentia.estimators.summary import Findings
 from latentia.families import Binomial
 from latentia.families.base import AnyFamily
 from latentia.families.columns import Role
@@ -26,6 +25,7 @@ from latentia.families.poisson import EventCounts
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_recoding
 from latentia.inputs.opening import Input
+from latentia.models.fitted.imputation import FittedImputation
 from latentia.models.fitted.table import AnyFittedTable
 from latentia.tables import Table, write_table
 from latentia.tables.arrays import as_numpy
@@ -40,7 +40,7 @@ def cluster(arguments: Namespace) -> Outcome:
     model = latentia.Mixture(**options, device=arguments.device, checkpoint=arguments.checkpoint)
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
-    return _fitted(model, model, sheet, data, weight, partial(_write_assignments, model, sheet, data))
+    return _fitted(model, _facts(model), sheet, data, weight, partial(_write_assignments, model, sheet, data))
 
 
 def regimes(arguments: Namespace) -> Outcome:
@@ -49,39 +49,56 @@ def regimes(arguments: Namespace) -> Outcome:
     model = latentia.HMM(**options, id=who, time=when)
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
-    return _fitted(model, model, sheet, data, weight, partial(_write_assignments, model, sheet, data))
+    return _fitted(model, _facts(model), sheet, data, weight, partial(_write_assignments, model, sheet, data))
 
 
 def impute(arguments: Namespace) -> Outcome:
     if arguments.draws is not None and not 1 <= arguments.draws <= 1000:
         raise InputError(f"--draws must be from 1 to 1,000, not {arguments.draws}")
     sheet, data, options, weight = _read(arguments)
-    imputer = latentia.Imputer(**options, n_replicates=max(arguments.draws or 0, 30 * bool(arguments.model)))
+    imputer = latentia.Imputer(**options, bounds=_bounds(arguments.bounds, sheet) or None)
+    # Only a mixture's refits are made in advance.
+    imputer.set_params(n_replicates=max(arguments.draws or 0, imputer.n_replicates * bool(arguments.model)))
     with sheet.locating_errors():
         imputer.fit(data, sample_weight=weight)
+    write = partial(
+        _write_filled, imputer, sheet, data, {name: name for name in data.column_names}, arguments.draws
+    )
     outcome = _fitted(
         imputer,
-        imputer.mixture_,
+        _facts(imputer.mixture_) if hasattr(imputer, "mixture_") else _imputer_facts(imputer),
         sheet,
         data,
         weight,
-        partial(
-            _write_filled, imputer, sheet, data, {name: name for name in data.column_names}, arguments.draws
-        ),
+        write,
     )
-    fillable = [*imputer.families_, *imputer.mixture_.model_.schema.constants]
+    fillable = [*imputer.families_, *imputer.model_.schema.constants]
     blanks = {name: data[name].null_count for name in fillable if data[name].null_count}
-    filled = TextTable(
-        "Blanks filled", ["column", "cells"], [[name, f"{count:,}"] for name, count in blanks.items()]
-    )
-    findings = replace(outcome.findings, tables=[filled, *outcome.findings.tables])
-    return replace(outcome, findings=findings, facts=outcome.facts | {"filled": blanks}, prints_rows=True)
+    return replace(outcome, facts=outcome.facts | {"filled": blanks}, prints_rows=True)
+
+
+def _bounds(texts: list[str], sheet: Sheet) -> dict[Hashable, tuple[float | None, float | None]]:
+    """From COL=LOW:HIGH, in which either end may be left empty."""
+    bounds: dict[Hashable, tuple[float | None, float | None]] = {}
+    for text in texts:
+        column, _, ends = text.rpartition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+        except ValueError:
+            column = ""
+        if not column:
+            raise InputError(f"--bounds takes COL=LOW:HIGH, such as score=0:10 or income=0:, not {text!r}")
+        bounds[sheet.column(column)] = low, high
+    return bounds
 
 
 def predict(arguments: Namespace, model: Any) -> Outcome:
-    core = getattr(model, "mixture_", model)
-    schema, identifier = core.model_.schema, getattr(core, "id", None)
-    roles = [str(name) for name in (identifier, getattr(core, "time", None)) if name is not None]
+    fills, schema, identifier = (
+        isinstance(model, latentia.Imputer),
+        model.model_.schema,
+        getattr(model, "id", None),
+    )
+    roles = [str(name) for name in (identifier, getattr(model, "time", None)) if name is not None]
     words = {
         field.name: field.levels
         for field in schema.fields
@@ -89,7 +106,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     }
     # The model's levels settle whether NA is one of them.
     known = [f"{name}={level}" for name, levels in words.items() for level in markers_among(levels)]
-    may_stream = core is model and not hasattr(core, "transmat_")
+    may_stream = not fills and not hasattr(model, "transmat_")
     # They also settle whether Stata's and SPSS's codes are read as their labels.
     labelled = [name for name, levels in words.items() if {kind_of(level) for level in levels} != {"number"}]
     sheet = Sheet.read(arguments, [*words, identifier], may_stream, known, labelled)
@@ -112,24 +129,26 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
                 for name, cells in zip(sources, data.columns, strict=True)
             }
         )
-    _check_durations(core.model_, sheet, sources)
+    _check_durations(model.model_, sheet, sources)
     with sheet.locating_errors():
-        log_likelihood = core.log_likelihood(data)
+        log_likelihood = model.model_.log_likelihood(model.read(data))[0]
     findings = Findings(
         f"Applied the model to {plural(sheet.n_rows, 'row')}.",
         [f"Their log-likelihood is {log_likelihood:.3f}."],
         notes=notes,
     )
-    facts = basic_facts(sheet.n_rows, core.n_components_, log_likelihood, core.converged_, core.families_)
+    facts = basic_facts(sheet.n_rows, model.n_components_, log_likelihood, model.converged_, model.families_)
     write = (
         partial(_write_assignments, model, sheet, data)
-        if core is model
+        if not fills
         else partial(_write_filled, model, sheet, data, sources, None)
     )
     return Outcome(findings, facts, write=write, prints_rows=True, reword=sheet.reword)
 
 
-def _check_durations(fitted: AnyFittedTable, sheet: Sheet, sources: Mapping[str, str]) -> None:
+def _check_durations(
+    fitted: AnyFittedTable | FittedImputation, sheet: Sheet, sources: Mapping[str, str]
+) -> None:
     """8:15 is 495, and 8:15:00 is 60 times that. Only the model's means tell which it was fitted on."""
     if not isinstance(sheet.table, Table) or not sheet.table.durations:
         return
@@ -216,9 +235,28 @@ def _with_exposure(family: Any, sheet: Sheet) -> Any:
     return replace(family, **{option: sheet.column(getattr(family, option))})
 
 
+def _facts(model: TableEstimator) -> dict[str, object]:
+    return {
+        "covariance_type": model.covariance_type_,
+        "parameters": model.parameters_,
+        "levels": model.levels_,
+        "outliers": model.outliers_,
+    }
+
+
+def _imputer_facts(imputer: "latentia.Imputer") -> dict[str, object]:
+    fitted = imputer.model_
+    return {
+        "covariance_type": "full",
+        "parameters": {name: values[0] for name, values in vars(fitted.parameters).items()},
+        "levels": {own.name: own.levels for own in fitted.schema.fields if own.levels},
+        "outliers": [],
+    }
+
+
 def _fitted(
-    model: Estimator,
-    core: TableEstimator,
+    model: "TableEstimator | latentia.Imputer",
+    details: dict[str, object],
     sheet: Sheet,
     data: pa.Table | Input,
     weight: PerRow,
@@ -228,17 +266,14 @@ def _fitted(
         return latentia.report.pictures_for(model, data, sample_weight=weight)
 
     facts = basic_facts(
-        sheet.n_rows, core.n_components_, core.log_likelihood_, core.converged_, core.families_
-    ) | {
-        "covariance_type": core.covariance_type_,
-        "n_parameters": core.n_parameters_,
-        "n_iter": core.n_iter_,
-        "parameters": core.parameters_,
-        "levels": core.levels_,
-        "left_out": core.left_out_,
-        "outliers": core.outliers_,
+        sheet.n_rows, model.n_components_, model.log_likelihood_, model.converged_, model.families_
+    )
+    facts |= details | {
+        "n_parameters": model.n_parameters_,
+        "n_iter": model.n_iter_,
+        "left_out": model.left_out_,
         "selection": [
-            {name: value for name, value in row.items() if name != "model"} for row in core.selection_
+            {name: value for name, value in row.items() if name != "model"} for row in model.selection_
         ],
     }
     findings = model.summary().findings

@@ -115,6 +115,11 @@ class Block:
             positions=self.row_numbers[rows],
         )
 
+    def incomplete(self) -> "Block":
+        """The rows that have a missing cell, as dense float64."""
+        values = self.all_columns()
+        return replace(self, values=values).take(np.isnan(values).any(axis=0))
+
     def without(self, rows: np.ndarray) -> "Block | None":
         """Drop the masked rows. In a sequence they keep their place, with every cell missing."""
         if not rows.any():

@@ -284,7 +284,7 @@ def _imputer(state: State) -> Document:
         refits = _plain(state["_replicates"])
         arrays = [refits["weights"], *(values for own in refits["emissions"] for values in own.values())]
         replicates = dict(zip(state["mixture_"]["state"]["_parameter_names"], arrays, strict=True))
-    return {"mixture": converted(state["mixture_"]), "replicates": replicates}
+    return {"mixture": converted(state["mixture_"]), "replicates": replicates, "digest": None, "blanks": None}
 
 
 def _topics(state: State) -> Document:

@@ -10,6 +10,7 @@ from latentia.estimators.summary import TextTable
 from latentia.families.capabilities import Structured
 from latentia.families.gaussian.factor import FactorGaussian
 from latentia.fitting.selection import CRITERIA
+from latentia.inputs.schema import Schema
 from latentia.models.fitted.diagnostics import Diagnostics
 from latentia.models.fitted.markov import FittedChain
 from latentia.models.fitted.table import AnyFittedTable
@@ -58,10 +59,10 @@ def ending(diagnostics: Diagnostics) -> str:
     return f"Did not converge: stopped at max_iter, after {steps}."
 
 
-def column_table(fitted: AnyFittedTable) -> TextTable:
+def column_table(schema: Schema) -> TextTable:
     groups: dict[tuple[str, str], list[str]] = {}
-    for column in fitted.schema.fields:
-        if column.family and column.name not in fitted.schema.left_out:
+    for column in schema.fields:
+        if column.family and column.name not in schema.left_out:
             groups.setdefault((column.family, column.reason), []).append(column.name)
     rows = []
     for (family, reason), names in list(groups.items())[:_MOST_FAMILIES]:

@@ -1,39 +1,43 @@
-"""Filling in blanks from a mixture of the table's columns."""
+"""Filling in a table's blanks."""
 
 from __future__ import annotations  # help() then shows the types' short names.
 
 import warnings
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from latentia.core.archive import Document
 from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.documentation import documented
-from latentia.core.errors import FitWarning, InputError, plural
+from latentia.core.errors import FitWarning, InputError
 from latentia.core.section import Section
-from latentia.core.trees import concatenate, take
-from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
+from latentia.core.types import Counts, OwnRows, PerRow, Rows, Seed, SelectionRow, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.base import Estimator
-from latentia.estimators.mixture import Mixture, MixtureEstimator
+from latentia.estimators.blanks import Blanks
+from latentia.estimators.fillers import Filler, LinkedFiller, MixtureFiller
+from latentia.estimators.findings import ending
+from latentia.estimators.mixture import Mixture
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Findings
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.replicates import replicates
-from latentia.inputs.chunk import Chunk
+from latentia.fitting.imputation.columns import Bounds, has_links
+from latentia.fitting.imputation.fit import ImputationSpecification, fit_imputation
+from latentia.fitting.options import Options
+from latentia.fitting.selection import CRITERIA
 from latentia.inputs.completion import completed, constant_fills, is_blank
-from latentia.inputs.opening import Input
+from latentia.inputs.opening import Input, open_input
 from latentia.inputs.schema import in_users_terms
+from latentia.models.fitted.imputation import FittedImputation
 from latentia.models.fitted.mixture import FittedMixture
-from latentia.models.latents.mixture import MixtureParameters
 
-_FEWEST_SIGNS = 20
 _INTERVAL_DRAWS = 1000
 _INTERVAL_CELLS = 2**22
 _SETUP = """
@@ -42,26 +46,52 @@ _SETUP = """
 >>> X = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 500)
 >>> imputer = latentia.Imputer(1, random_state=0).fit(X)
 """
-_SHARED = ("n_components_", "n_parameters_", "n_features_in_", "feature_names_in_", "families_", "left_out_")
 
 
 @stored
 @documented(glossary.ARGUMENTS, attributes=glossary.RUN_ATTRIBUTES, setup=_SETUP)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Fills each blank from its row's other cells, by a mixture of the table's columns.
+    """Fills each blank from its row's other cells, by a model that relates every column to every other.
+
+    The model is a mixture of latent Gaussians, with any squares and products that the evidence calls for.
+    Fills and draws are values that their columns can take, and keep exact relations such as totals.
 
     Parameters
     ----------
+    n_components : int, range or "auto"
+        A number, several to choose from, or "auto" to go on while held-out cells are filled better.
+    family : "auto", dict, str or Family
+        A dict says what some columns hold, such as `{"code": "categorical"}`, and None leaves one out. One
+        family for all columns fits that `Mixture` instead. So does Student's t, von Mises, a censored family
+        or one with an exposure, a multinomial or your own.
+    covariance_type : str
+        Any but "full" fits a `Mixture` with that structure instead.
+    bounds : dict or (low, high)
+        By column, the least and the greatest value that is possible, with None for no bound. One pair serves
+        all columns of numbers. By default a column's own cells show its bounds.
     n_replicates : int
-        Refits to reweighted rows, which give `draw` and `intervals` the parameters' own uncertainty.
-        With 0 the fit is quicker, and only `transform` works.
+        The draws of the parameters behind `intervals`. A `Mixture`'s are made in `fit`, and `draw` needs
+        them too.
+    n_init : int or "auto"
+        The starts of each candidate. "auto" is one, or a `Mixture`'s search.
+    tol : float
+        Stop when the objective per row changes less than this. None stops when the rest would not show in
+        the fills.
+    criterion : {"bic", "aic", "icl"}
+        Chooses among the candidates, in place of the error in held-out cells.
+    prior : "auto", prior, list or dict
+        Fits a `Mixture` with this prior instead.
 
     Attributes
     ----------
+    n_components_, n_terms_, n_parameters_ : int
+        The size of the chosen model. A term is a square or a product that a column depends on.
+    families_, left_out_ : dict
+        By column: the kind of values that it holds, or why it is not modelled.
+    selection_ : list of dict
+        Each candidate's size and score.
     mixture_ : Mixture
-        The fitted model.
-    n_components_, n_parameters_, families_, left_out_
-        The mixture's.
+        Only if the arguments call for one.
 
     Examples
     --------
@@ -72,15 +102,29 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     [[2.0, 1.8]]
     """
 
+    n_components: Counts
+    family: FamilyChoice
+    covariance_type: str
+    bounds: Bounds
     n_replicates: int
+    n_init: Starts
+    tol: float | None
+    max_iter: int
+    criterion: str | None
+    prior: PriorChoice
+    n_jobs: int | None
+    verbose: int | None
 
-    mixture_: MixtureEstimator
     n_components_: int
+    n_terms_: int
     n_parameters_: int
     families_: dict[str, str]
     left_out_: dict[str, str]
+    selection_: list[SelectionRow]
+    mixture_: Mixture
 
-    _replicates: list[MixtureParameters]
+    _filler: Filler
+    _blanks: Blanks | None
 
     def __init__(
         self,
@@ -88,11 +132,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         family: FamilyChoice = "auto",
         covariance_type: str = "full",
         *,
+        bounds: Bounds = None,
         n_replicates: int = 30,
         n_init: Starts = "auto",
         tol: float | None = None,
         max_iter: int = 10_000,
-        criterion: Criterion = "bic",
+        criterion: Literal["bic", "aic", "icl"] | None = None,
         prior: PriorChoice = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -101,7 +146,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._keep(locals())
 
     def fit(self, X: Rows, y: None = None, sample_weight: PerRow = None) -> Self:
-        """Fit the mixture, and its replicates, to rows that may have blanks.
+        """Fit the model to rows that may have blanks.
 
         Returns
         -------
@@ -112,21 +157,37 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         >>> imputer.fit(X).families_
         {'x0': 'gaussian', 'x1': 'gaussian'}
         """
-        options = self.get_params(deep=False)
-        n_replicates = settings.whole_number("n_replicates", options.pop("n_replicates"), 0)
-        mixture = Mixture(**options)
-        source, specification, fit_options = mixture._steps_for(mixture.read(X, sample_weight))
-        mixture._fit(source, replace(specification, may_choose=False), fit_options)
-        found = []
-        if n_replicates:
-            found = replicates(
-                mixture.model_, source, mixture._options(), n_replicates, mixture._generator(None)
-            )
-        self._begin_with(mixture, found if len(found) == n_replicates else [])
+        source = self.read(X, sample_weight)
+        n_replicates = settings.whole_number("n_replicates", self.n_replicates, 0)
+        is_plain = self.covariance_type in ("full", None) and not self.prior and not source.head.is_sparse
+        filler = (
+            self._linked(source) if is_plain and has_links(self.family) else self._named(source, n_replicates)
+        )
+        self._begin_with(filler, Blanks.of(filler.model, source))
         return self
 
+    @property
+    def model_(self) -> FittedImputation | FittedMixture:
+        """The immutable fitted model, which plots and the command work from."""
+        self._require_fit()
+        return self._filler.model
+
+    def read(self, X: Rows, sample_weight: PerRow = None) -> Input:
+        """Open rows for the methods of `model_`, without loading a file.
+
+        Returns
+        -------
+        Input
+
+        Examples
+        --------
+        >>> imputer.read(X).n_rows
+        500
+        """
+        return open_input(X, self.n_jobs).with_rows(sample_weight, None)
+
     def transform(self, X: Rows) -> OwnRows:
-        """Fill in each blank's conditional mean, or its most probable level.
+        """Fill each blank with the possible value nearest its conditional mean, or its most probable level.
 
         Returns
         -------
@@ -139,7 +200,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         [[2.0, 1.8]]
         """
         source, block = self._incomplete_rows(X)
-        return self._table(source, block, self.mixture_.model_.filled(block))
+        return self._table(source, block, self.model_.filled(block))
 
     def draw(self, X: Rows, n: int = 5, random_state: Seed = None) -> list[OwnRows]:
         """Completed tables for multiple imputation, each with its own draw of parameters and cells.
@@ -161,8 +222,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         [[True, False]]
         """
         source, block = self._incomplete_rows(X)
-        n, rng = settings.whole_number("n", n, 1), self.mixture_._generator(random_state)
-        return [self._table(source, block, own.filled(block, rng)) for own in self._drawn_models(n, rng)]
+        n, rng = settings.whole_number("n", n, 1), self._filler.generator(random_state)
+        models = self._filler.drawn_models(source, block, n, self._options(), rng)
+        return [self._table(source, block, own.filled(block, rng)) for own in models]
 
     def intervals(self, X: Rows, level: float = 0.95, random_state: Seed = 0) -> tuple[OwnRows, OwnRows]:
         """The two ends of each blank number's interval. Blank levels stay blank.
@@ -178,8 +240,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ([[2.0, 1.0]], [[2.0, 3.0]])
         """
         source, block = self._incomplete_rows(X)
-        quantiles, rng = tails(level), self.mixture_._generator(random_state)
-        models = self._drawn_models(self.n_replicates, rng)
+        quantiles, rng = tails(level), self._filler.generator(random_state)
+        count = settings.whole_number("n_replicates", self.n_replicates, 0) or 1
+        models = list[FittedImputation | FittedMixture](
+            self._filler.drawn_models(source, block, count, self._options(), rng)
+        )
         copies, (n_columns, n_rows) = -(-_INTERVAL_DRAWS // len(models)), block.values.shape
         ends, size = np.empty((2, n_columns, n_rows)), max(_INTERVAL_CELLS // _INTERVAL_DRAWS // n_columns, 1)
         for start in range(0, n_rows, size):
@@ -190,20 +255,56 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             ends[..., start : start + size] = np.quantile(values, quantiles, axis=2, method="nearest")
         return self._table(source, block, ends[0], False), self._table(source, block, ends[1], False)
 
+    def _linked(self, source: Input) -> LinkedFiller:
+        specification = ImputationSpecification(
+            counts=settings.component_counts(self.n_components),
+            family=self.family,
+            bounds=self.bounds,
+            criterion=None
+            if self.criterion is None
+            else settings.one_of("criterion", self.criterion, CRITERIA),
+        )
+        fitted = fit_imputation(specification, source, self._options())
+        for note in fitted.diagnostics.notes:
+            warnings.warn(note, FitWarning, stacklevel=3)
+        if not fitted.diagnostics.converged and self.max_iter:
+            warnings.warn(ending(fitted.diagnostics), ConvergenceWarning, stacklevel=3)
+        # The draws get a stream of their own, apart from the fit's.
+        return LinkedFiller(fitted, settings.generator_from(settings.generator_from(self.random_state)))
+
+    def _named(self, source: Input, n_replicates: int) -> MixtureFiller:
+        if self.bounds is not None:
+            raise InputError(
+                "bounds need the imputer's own model, and these arguments call for a Mixture. Leave "
+                "covariance_type and prior unset, and name only plain families, by column"
+            )
+        arguments = self.get_params(deep=False) | {"criterion": self.criterion or "bic"}
+        del arguments["bounds"], arguments["n_replicates"]
+        return MixtureFiller.fitted(Mixture(**arguments), source, n_replicates)
+
+    def _options(self) -> Options:
+        return Options(
+            stopping=settings.stopping_from(self.tol, None, self.max_iter),
+            accelerate=True,
+            n_init=settings.starts_from(self.n_init),
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+
     def _incomplete_rows(self, X: Rows) -> tuple[Input, Block]:
-        self._require_fit()
-        fitted, source = self.mixture_.model_, self.mixture_.read(X)
+        fitted, source = self.model_, self.read(X)
         if not source.in_memory:
             raise InputError("Imputer fills tables in memory. Give it a file's rows batch by batch")
         schema, head = fitted.schema, source.head
         schema.places_in(head, type(self).__name__)
         if head.is_frame and sorted(map(str, head.names)) == sorted(schema.names):
             # The fitted order, which is the one that later steps of a pipeline go by.
-            source = self.mixture_.read(head.data[:, [head.place(name, "") for name in schema.names]])
+            source = self.read(head.data[:, [head.place(name, "") for name in schema.names]])
         return source, fitted.incomplete_rows(source)
 
     def _table(self, source: Input, block: Block, values: np.ndarray, with_levels: bool = True) -> OwnRows:
-        schema, chunk, fills = self.mixture_.model_.schema, source.head, {}
+        schema, chunk, fills = self.model_.schema, source.head, {}
         cells = schema.decoded(block.values)
         for slot, (field, place) in enumerate(zip(schema.fields, schema.places_in(chunk), strict=True)):
             if field.point is not None:
@@ -211,65 +312,37 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             missing = np.isnan(cells[slot]) & ~np.isnan(values[slot])
             if field.levels is not None:
                 missing &= with_levels & is_blank(chunk, place)[block.row_numbers]
+            elif missing.any():
+                self._filler.check_fills(field.name, chunk.numbers(place), values[slot, missing])
             fills[place] = block.row_numbers[missing], in_users_terms(field, values[slot, missing])
-        if negative := [
-            chunk.title(place) for place, (_, new) in fills.items() if _turns_negative(chunk, place, new)
-        ]:
-            warnings.warn(
-                f"Some values for {negative[0]!r} are negative, though none of its own is. "
-                "The lognormal family would keep them positive.",
-                FitWarning,
-                stacklevel=3,
-            )
         return completed(chunk, fills | constant_fills(chunk, schema.constants))
 
-    def _drawn_models(self, n: int, rng: np.random.Generator) -> list[FittedMixture]:
-        if not self._replicates:
-            raise InputError(
-                "Draws and intervals need the parameters' uncertainty: fit with n_replicates above 0, "
-                "and few enough components that refits do not collapse"
-            )
-        fitted, chosen = self.mixture_.model_, np.resize(rng.permutation(len(self._replicates)), n)
-        for own in self._replicates:  # The mixture may have been edited since.
-            fitted.model.check(own, "The replicates' {}".format)
-        return [replace(fitted, parameters=self._replicates[number]) for number in chosen]
-
-    def _begin_with(self, mixture: MixtureEstimator, refits: list[MixtureParameters]) -> None:
+    def _begin_with(self, filler: Filler, blanks: Blanks | None) -> None:
         self._forget_fit()
-        shared = {name: getattr(mixture, name) for name in _SHARED if hasattr(mixture, name)}
-        self._publish({"mixture_": mixture, "_replicates": refits} | shared)
-        self._publish_diagnostics(mixture.model_.diagnostics)
+        self._publish({"_filler": filler, "_blanks": blanks} | filler.attributes())
+        self._publish_diagnostics(filler.model.diagnostics)
 
     def _saved_fit(self) -> Document:
         self._require_fit()
-        refits = self.mixture_.model_.model.named(concatenate(self._replicates)) if self._replicates else None
-        return {"mixture": self.mixture_._document(), "replicates": refits}
+        return self._filler.saved() | {"blanks": self._blanks.saved() if self._blanks else None}
 
     def _restore_fit(self, fit: Section) -> None:
-        mixture, refits = MixtureEstimator._restored(fit.section("mixture")), []
-        if fit.has("replicates"):
-            fitted, saved = mixture.model_, fit.section("replicates")
-            named = {name: saved.numbers(name) for name in fitted.model.named(fitted.parameters)}
-            if len({own.shape[:1] for own in named.values()}) > 1:
-                raise fit.refusal("replicates", "have the same number of refits in each array")
-            together = fitted.model.renamed(fitted.parameters, named)
-            refits = [take(together, [number]) for number in range(len(together.weights))]
-        self._begin_with(mixture, refits)
+        filler = (
+            MixtureFiller.restored(fit)
+            if "mixture" in fit.entries
+            else LinkedFiller.restored(fit, self.n_jobs)
+        )
+        self._begin_with(filler, Blanks.restored(fit.section("blanks")) if fit.has("blanks") else None)
 
     def _findings(self) -> Findings:
-        findings = self.mixture_._findings()
+        findings, blanks = self._filler.findings(), self._blanks
+        if blanks is None:
+            return findings
         return replace(
-            findings, headline=f"Imputer, from a mixture of {plural(self.n_components_, 'component')}"
+            findings, facts=[blanks.fact(), *findings.facts], tables=blanks.tables() + findings.tables
         )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _turns_negative(chunk: Chunk, place: int, fills: np.ndarray) -> bool:
-    if fills.dtype == object or not (fills < 0).any():
-        return False
-    seen = chunk.numbers(place)
-    return bool((seen > 0).sum() >= _FEWEST_SIGNS and not (seen < 0).any())

@@ -261,7 +261,7 @@ class LatentEstimator(EMEstimator[FittedTable]):
         fitted = self.model_
         tables = describe_components(fitted.noun, fitted.shares, fitted.marginals)
         if self.family != "gaussian":
-            tables.append(findings.column_table(fitted))
+            tables.append(findings.column_table(fitted.schema))
         if len(getattr(self, "selection_", [])) > 1:
             tables.append(findings.selection_table(fitted, self.selection_))
         if any(field.family and field.reason != ASKED for field in fitted.schema.fields):

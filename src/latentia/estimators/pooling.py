@@ -2,14 +2,36 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, overload, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from latentia.core.documentation import documented
-from latentia.core.errors import InputError
+from latentia.core.domains import as_numbers
+from latentia.core.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_MOST_FREEDOM = 1e9  # Past this, Student's t is normal.
+_COLUMNS = (
+    "estimate", "standard_error", "p_value", "low", "high",
+    "degrees_of_freedom", "missing_share", "fraction_missing_information",
+)  # fmt: skip
+
+
+@runtime_checkable
+class Results(Protocol):
+    """A fitted statsmodels model."""
+
+    @property
+    def params(self) -> ArrayLike: ...
+
+    @property
+    def bse(self) -> ArrayLike: ...
 
 
 class Pooled(NamedTuple):
@@ -25,6 +47,10 @@ class Pooled(NamedTuple):
         Of the t distribution behind the interval.
     missing_share : ndarray
         The share of the variance that is due to the missing cells.
+    p_value : ndarray
+        Two-sided, against zero.
+    fraction_missing_information : ndarray
+        `missing_share`, allowing for the number of tables.
 
     Examples
     --------
@@ -41,29 +67,58 @@ class Pooled(NamedTuple):
     degrees_of_freedom: np.ndarray
     missing_share: np.ndarray
 
+    @property
+    def p_value(self) -> np.ndarray:
+        """Two-sided, against zero."""
+        statistic = np.abs(self.estimate) / np.maximum(self.standard_error, 1e-300)
+        return np.asarray(2 * stdtr(np.minimum(self.degrees_of_freedom, _MOST_FREEDOM), -statistic))[()]
+
+    @property
+    def fraction_missing_information(self) -> np.ndarray:
+        """`missing_share`, allowing for the number of tables."""
+        return self.missing_share + (1 - self.missing_share) * 2 / (self.degrees_of_freedom + 3)
+
+
+@overload
+def pool(
+    estimates: Iterable[Results], *, level: float = ..., complete_freedom: float | None = ...
+) -> DataFrame: ...
+
+
+@overload
+def pool(
+    estimates: ArrayLike, variances: ArrayLike, *, level: float = ..., complete_freedom: float | None = ...
+) -> Pooled: ...
+
 
 @documented()
 def pool(
-    estimates: ArrayLike, variances: ArrayLike, *, level: float = 0.95, complete_freedom: float = np.inf
-) -> Pooled:
+    estimates: Iterable[Results] | ArrayLike,
+    variances: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    complete_freedom: float | None = None,
+) -> DataFrame | Pooled:
     """Combine the analyses of several completed tables by Rubin's rules.
 
     Parameters
     ----------
-    estimates : array of shape (n_tables, ...)
+    estimates : fitted statsmodels results, or array of shape (n_tables, ...)
         What each table gave. There must be at least two tables.
     variances : array of shape (n_tables, ...)
-        The squares of their standard errors.
+        With an array of estimates, the squares of their standard errors.
     level : float
         The interval's coverage.
     complete_freedom : float
         The analysis's degrees of freedom without missing cells. On small tables it brings in Barnard and
-        Rubin's correction.
+        Rubin's correction. By default it is the results' `df_resid`, and infinite for arrays.
 
     Returns
     -------
-    Pooled
-        `estimate`, `standard_error`, `low`, `high`, `degrees_of_freedom` and `missing_share`.
+    pandas.DataFrame or Pooled
+        For results, a row for each term. For arrays, an attribute of their shape in place of each column:
+        `estimate`, `standard_error`, `p_value`, `low`, `high`, `degrees_of_freedom`, `missing_share` and
+        `fraction_missing_information`.
 
     Examples
     --------
@@ -72,7 +127,44 @@ def pool(
     >>> print(f"{pooled.estimate:.1f} +/- {pooled.standard_error:.2f}")
     42.0 +/- 2.31
     """
-    estimates, variances = np.asarray(estimates, float), np.asarray(variances, float)
+    if variances is not None:
+        return _by_rubins_rules(estimates, variances, level, complete_freedom)
+    results = list(estimates) if isinstance(estimates, Iterable) else []
+    fits = [own for own in results if isinstance(own, Results)]
+    if not fits or len(fits) < len(results):
+        raise InputError("pool takes a list of fitted statsmodels results, or estimates and their variances")
+    return _table(fits, level, complete_freedom)
+
+
+def _table(results: list[Results], level: float, complete_freedom: float | None) -> DataFrame:
+    import pandas as pd  # statsmodels brings it.
+
+    def labelled(own: Results, values: ArrayLike) -> pd.Series:
+        names = getattr(getattr(own, "model", None), "exog_names", None) or ()
+        if isinstance(values, np.ndarray) and values.shape == (len(names),):
+            return pd.Series(values, names)
+        return pd.DataFrame(values).unstack() if np.ndim(values) > 1 else pd.Series(values)
+
+    estimates = [labelled(own, own.params) for own in results]
+    terms = estimates[0].index
+    for number, own in enumerate(estimates):
+        if not own.index.equals(terms):
+            odd = own.index.symmetric_difference(terms).tolist() or own.index.tolist()
+            raise InputError(
+                f"Results 0 and {number} do not have the same terms: {listing(odd, 5)}. "
+                "Fit one formula to every table"
+            )
+    if complete_freedom is None:
+        complete_freedom = min(float(getattr(own, "df_resid", None) or np.inf) for own in results)
+    variances = [labelled(own, own.bse) ** 2 for own in results]
+    pooled = _by_rubins_rules(estimates, variances, level, complete_freedom)
+    return pd.DataFrame({name: getattr(pooled, name) for name in _COLUMNS}, terms)
+
+
+def _by_rubins_rules(
+    given: object, given_variances: object, level: float, complete_freedom: float | None
+) -> Pooled:
+    estimates, variances = as_numbers(given, "estimates"), as_numbers(given_variances, "variances")
     if (
         estimates.shape != variances.shape
         or estimates.ndim < 1
@@ -82,6 +174,9 @@ def pool(
         raise InputError(
             "Pooling needs an estimate and a variance, not negative, from each of at least two tables"
         )
+    complete_freedom = np.inf if complete_freedom is None else complete_freedom
+    if not complete_freedom > 0:
+        raise InputError(f"complete_freedom must be above 0, not {complete_freedom!r}")
     n_tables, estimate = len(estimates), estimates.mean(axis=0)
     between = (1 + 1 / n_tables) * estimates.var(axis=0, ddof=1)
     total = variances.mean(axis=0) + between
@@ -92,7 +187,7 @@ def pool(
         else 1e300
     )
     freedom = 1 / (share**2 / (n_tables - 1) + 1 / np.maximum(observed, 1e-9))
-    margin = stdtrit(np.minimum(freedom, 1e9), tails(level)[1]) * np.sqrt(total)
+    margin = stdtrit(np.minimum(freedom, _MOST_FREEDOM), tails(level)[1]) * np.sqrt(total)
     return Pooled(estimate, np.sqrt(total), estimate - margin, estimate + margin, freedom, share)
 
 

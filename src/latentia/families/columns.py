@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.core.levels import Level
+from latentia.core.section import Section
 
 
 class Role(StrEnum):
@@ -23,6 +24,10 @@ class Scale(NamedTuple):
 
     origin: float
     unit: float
+
+    @classmethod
+    def restored(cls, saved: Section) -> "Scale":
+        return cls(saved.number("origin"), saved.number("unit", 1e-300))
 
     def onto(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh((values - self.origin) / self.unit)

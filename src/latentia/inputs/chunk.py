@@ -48,6 +48,10 @@ class Chunk:
     def is_frame(self) -> bool:
         return isinstance(self.data, nw.DataFrame)
 
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.data)
+
     @cached_property
     def names(self) -> list[Hashable]:
         """A frame's column names, or an array's column numbers."""

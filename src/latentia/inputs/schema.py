@@ -57,11 +57,7 @@ class Field:
         levels = saved.optional("levels", list)
         if levels is not None and not (levels and all(isinstance(level, Level) for level in levels)):
             raise saved.refusal("levels", "be strings or numbers")
-        role, scale = Role(saved.choice("role", list(Role))), None
-        if saved.has("scale"):
-            scale = Scale(
-                saved.section("scale").number("origin"), saved.section("scale").number("unit", 1e-300)
-            )
+        role = Role(saved.choice("role", list(Role)))
         return cls(
             saved.get("name", str),
             saved.whole("position", below=n_columns),
@@ -69,7 +65,7 @@ class Field:
             saved.optional("family", str),
             saved.get("reason", str),
             None if levels is None else tuple(levels),
-            scale,
+            Scale.restored(saved.section("scale")) if saved.has("scale") else None,
             saved.number("point") if role == Role.POINT else None,
         )
 
@@ -104,6 +100,13 @@ class Schema:
         if len({(field.place, field.role, field.point) for field in fields}) < len(fields):
             raise saved.refusal("used", "not list a column twice")
         return cls(tuple(names), saved.optional("library", str), fields, left_out, constants)
+
+    def notes(self) -> list[str]:
+        """On the columns that are left out."""
+        notes = [f"Column {name!r} is left out: {reason}." for name, reason in self.left_out.items()]
+        if len(notes) > 8:
+            notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
+        return notes
 
     def columns(self, slots: Sequence[int] | np.ndarray, inputs: Iterable[InputColumn] = ()) -> Columns:
         """For a family that models these of a block's columns."""

@@ -19,7 +19,7 @@ from latentia.inputs.opening import Input
 from latentia.models.fitted.table import AnyFittedTable
 
 MOST_ROWS = 20_000
-_MOST_CELLS = 2**22
+MOST_CELLS = 2**22
 _FAR = 10  # Standard deviations from every component. Such a value would squash the rest of the picture.
 
 
@@ -45,7 +45,7 @@ def has_marginals(family: AnyFamily) -> bool:
 
 def thinned(fitted: AnyFittedTable, source: Input, favour: np.ndarray | float = 1.0) -> Block:
     """All rows of a small table, or a random draw of a large one. `favour` multiplies each row's chance."""
-    chance = min(MOST_ROWS, _MOST_CELLS / len(fitted.schema.names)) / source.n_rows
+    chance = min(MOST_ROWS, MOST_CELLS / len(fitted.schema.names)) / source.n_rows
     kept = np.random.default_rng(0).random(source.n_rows, np.float32) < chance * favour
     return join(fitted.blocks(source).collect(lambda block: block.take(kept[block.row_numbers])))
 

@@ -1,4 +1,4 @@
-"""One column's histogram, under the model's density or beside the values that were filled in."""
+"""One column's histogram, under the model's density."""
 
 from __future__ import annotations  # help() then shows the types' short names.
 
@@ -6,21 +6,16 @@ from collections.abc import Hashable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.block import Block
 from latentia.core.documentation import documented
-from latentia.core.errors import InputError, plural
+from latentia.core.errors import InputError
 from latentia.core.types import PerRow, Rows
-from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import TableEstimator
 from latentia.families import Censored
 from latentia.models.fitted.table import AnyFittedTable
 from latentia.plots import glossary, style
 from latentia.plots.columns import (
-    MOST_ROWS,
     ShownColumn,
     columns_of,
     has_marginals,
@@ -29,8 +24,7 @@ from latentia.plots.columns import (
     omissions,
     thinned,
 )
-
-_MOST_BINS = 60
+from latentia.plots.histograms import MOST_BINS, edges_for, label_shares, label_values
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
@@ -85,11 +79,11 @@ def density(
         color=style.PALE,
         label="data",
     )
-    if shown.is_discrete and len(grid) <= _MOST_BINS:
+    if shown.is_discrete and len(grid) <= MOST_BINS:
         for k, (part, top) in enumerate(zip(parts, parts.cumsum(axis=0), strict=True)):
             ax.bar(grid, part, 0.4, top - part, color=style.colours(k))
         ax.use_sticky_edges = False  # Or a stacked bar's foot would end the axis.
-        _label_shares(ax, "share of rows")
+        label_shares(ax, "share of rows")
     else:
         for k, part in enumerate(parts):
             ax.plot(
@@ -100,63 +94,9 @@ def density(
             chances = fitted.shares @ _densities(fitted.predictive, block, shown, np.array(masses, float))
             ax.plot(masses, chances / (edges[1] - edges[0]), "o", color=style.INK)
         style.label(ax.yaxis, "density")
-    _label_values(ax, shown)
+    label_values(ax, shown.name, shown.levels, shown.is_discrete)
     style.legend(ax, fitted.noun, fitted.n_components)
     style.note(ax, *omissions(source.n_rows, shown))
-    return ax
-
-
-@documented(glossary.ARGUMENTS, setup=glossary.SETUP)
-def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes | None = None) -> Axes:
-    """A column's observed and filled values. By default it is the column with the most blanks.
-
-    Parameters
-    ----------
-    imputer : Imputer
-        A fitted imputer.
-    column : str or int
-        By name, or by number in the fitted table. It must have blanks.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> X[::10, 1] = np.nan
-    >>> imputer = latentia.Imputer(2, n_replicates=0, random_state=0).fit(X)
-    >>> latentia.plots.imputed(imputer, X).get_xlabel()
-    'x1'
-    """
-    check_is_fitted(imputer)
-    fitted, source = imputer.mixture_.model_, imputer.mixture_.read(X)
-    incomplete = fitted.incomplete_rows(source)
-    blanks, available = (
-        np.isnan(fitted.schema.decoded(incomplete.values)),
-        columns_of(imputer.mixture_, thinned(fitted, source)),
-    )
-    shown = (
-        max(available, key=lambda own: blanks[own.slot].sum())
-        if column is None
-        else named(fitted, available, column)
-    )
-    rows = np.flatnonzero(blanks[shown.slot])
-    if not len(rows):
-        raise InputError(f"Column {shown.name!r} has no blanks, so there are no filled values to plot")
-    guesses = fitted.filled(incomplete.take(rows[:: -(-len(rows) // MOST_ROWS)]))
-    observed, filled = shown.values[~np.isnan(shown.values)], guesses[shown.slot]
-
-    ax, edges = style.axes(ax), _edges(shown, filled)
-    ax.hist(
-        [observed, filled],
-        edges.tolist(),
-        weights=[np.full(len(values), 1 / max(len(values), 1)) for values in (observed, filled)],
-        color=["#aaaaaa", style.INK],
-        label=["observed", f"filled ({plural(len(rows), 'blank')})"],
-    )
-    _label_shares(ax, "share of each kind")
-    _label_values(ax, shown)
-    style.legend(ax)
     return ax
 
 
@@ -181,27 +121,8 @@ def _masses(column: ShownColumn) -> tuple[float, ...]:
     return (*column.points, *(limit for limit in limits if limit is not None))
 
 
-def _edges(column: ShownColumn, others: ArrayLike = ()) -> np.ndarray:
-    """Bins that are a whole number of the data's rounding steps wide. Any others would show false spikes."""
-    if column.levels is not None:
-        return np.arange(len(column.levels) + 1) - 0.5
+def _edges(column: ShownColumn) -> np.ndarray:
     values = column.values[~np.isnan(column.values)]
-    if not len(values):
+    if not len(values) and column.levels is None:
         raise InputError(f"Column {column.name!r} has no values to plot: all are blank or far from the model")
-    low, high = np.sort(np.r_[values, others])[[0, -1]]
-    step = 1 if column.is_discrete or values.min() == values.max() else np.diff(np.unique(values)).min()
-    n_bins = _MOST_BINS if column.is_discrete else np.clip(1.8 * np.sqrt(len(values)), 10, _MOST_BINS)
-    width = step * max(np.ceil((high - low) / n_bins / step), 1)
-    start = values.min() - step * (np.ceil((values.min() - low) / step) + 0.5)
-    return start + width * np.arange((high - start) // width + 2)
-
-
-def _label_shares(ax: Axes, name: str) -> None:
-    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    ax.set(ylabel=name, ylim=(0, None))
-
-
-def _label_values(ax: Axes, column: ShownColumn) -> None:
-    if column.is_discrete:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.label(ax.xaxis, column.name, column.levels)
+    return edges_for(values, column.levels, column.is_discrete)

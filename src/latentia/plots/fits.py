@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from latentia.core.documentation import documented
 from latentia.core.errors import InputError
+from latentia.core.types import SelectionRow
 from latentia.estimators.base import Estimator
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import LatentEstimator, TableEstimator
@@ -16,7 +17,10 @@ from latentia.estimators.topic_base import TopicEstimator
 from latentia.fitting.selection import CRITERIA
 from latentia.plots import glossary, style
 
-_MEASURES = {name: name.upper() for name in CRITERIA} | {"perplexity": "held-out perplexity"}
+_MEASURES = {name: name.upper() for name in CRITERIA} | {
+    "perplexity": "held-out perplexity",
+    "held_out": "error in held-out cells",
+}
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
@@ -72,14 +76,14 @@ def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None 
     'BIC (lower is better)'
     """
     check_is_fitted(model)
-    model = model.mixture_ if isinstance(model, Imputer) else model
+    model = model.mixture_ if isinstance(model, Imputer) and hasattr(model, "mixture_") else model
     rows = getattr(model, "selection_", [])
     if len(rows) < 2:
         raise InputError('There was no choice of model to plot. Fit with n_components="auto" or a range')
     ax, name = _counting_axes(ax), next(key for key in _MEASURES if key in rows[0])
     points = np.array([(row["n_components"], row[name]) for row in rows])
     # Topic models have no structures, and are never degenerate.
-    structures = np.array([row.get("covariance_type", "") for row in rows])
+    structures = np.array([_structure(row) for row in rows])
     degenerate = np.array([row.get("degenerate", False) for row in rows])
     # A search for groups keeps only the best structure of each size, so its candidates form one line.
     lines = np.full(len(rows), "") if "distinct" in rows[0] else structures
@@ -95,11 +99,17 @@ def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None 
         ax.plot(*points[overlapping].T, "o", color="white", markeredgecolor=style.GREY, label="overlapping")
     if degenerate.any():
         ax.plot(*points[degenerate].T, "x", color=style.GREY, label="degenerate")
-    chosen = points[
-        (points[:, 0] == model.n_components_) & (structures == getattr(model, "covariance_type_", ""))
-    ]
+    own: SelectionRow = {"covariance_type": getattr(model, "covariance_type_", "")}
+    own = {"n_terms": model.n_terms_} if isinstance(model, Imputer) else own
+    chosen = points[(points[:, 0] == model.n_components_) & (structures == _structure(own))]
     ax.plot(*chosen.T, "o", markersize=13, fillstyle="none", color=style.INK, label="chosen")
-    noun = model.model_.noun if isinstance(model, LatentEstimator) else "topic"
+    noun = (
+        model.model_.noun
+        if isinstance(model, LatentEstimator)
+        else "component"
+        if isinstance(model, Imputer)
+        else "topic"
+    )
     ax.set(xlabel=f"number of {noun}s", ylabel=f"{_MEASURES[name]} (lower is better)")
     best, typical = np.quantile(points[:, 1], [0, 0.5])
     if len(distinct) > 1 and 0 < 4 * (typical - best) < points[:, 1].max() - best:
@@ -107,6 +117,12 @@ def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None 
         style.note(ax, "the worst candidates lie above the picture")
     style.legend(ax)
     return ax
+
+
+def _structure(row: SelectionRow) -> str:
+    if "n_terms" in row:
+        return "curved" if row["n_terms"] else "straight"
+    return str(row.get("covariance_type", ""))
 
 
 def _counting_axes(ax: Axes | None) -> Axes:

@@ -13,6 +13,7 @@ from latentia import plots
 from latentia.core.documentation import documented
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.base import Estimator
+from latentia.estimators.blanks import blank_counts
 from latentia.estimators.hmm import HMM
 from latentia.estimators.imputer import Imputer
 from latentia.estimators.latent import LatentEstimator, TableEstimator
@@ -21,7 +22,7 @@ from latentia.plots import glossary, style
 from latentia.plots.columns import has_marginals
 from latentia.report.page import Picture
 
-_MOST_IMPUTED = 4
+_MOST_IMPUTED = 40  # The summary has a line for every column.
 
 _CAPTIONS: dict[Callable[..., Axes], str] = {
     plots.clusters: "Each point is a row, in the colour of its most probable component. Any ellipse holds "
@@ -32,8 +33,9 @@ _CAPTIONS: dict[Callable[..., Axes], str] = {
     "where it is below.",
     plots.regimes: "The series in time order, with each step in the colour of its most likely state.",
     plots.transitions: "Each row gives the chances of the next state. A dark diagonal means long stays.",
+    plots.blanks: "Each line is a pattern of blanks, dark in the columns that its rows lack.",
     plots.imputed: "The observed values beside those that were filled in. Best guesses bunch more tightly "
-    "than real values, and a shift means that the rows with blanks differ from the rest.",
+    "than real values, but a draw should not. A shift means that the rows with blanks differ from the rest.",
     plots.topics: "Each topic's most probable words, with each word's share of the topic.",
     plots.selection: "Each point is a model that was tried, scored so that needless size does not pay. "
     "Lower is better, and the ring marks the choice.",
@@ -63,11 +65,11 @@ def pictures_for(model: Estimator, X: Rows | None = None, *, sample_weight: PerR
     'Each point is a row'
     """
     check_is_fitted(model)
-    pictures = []
+    pictures: list[Picture] = []
     if isinstance(model, Imputer):
         if X is not None:
-            pictures += [_picture(plots.imputed, model, X, name) for name in _blankest(model, X)]
-        model, X = model.mixture_, None
+            pictures += _of_blanks(model, X)
+        model, X = model.mixture_ if hasattr(model, "mixture_") else model, None
     if isinstance(model, LatentEstimator):
         pictures += _of_components(model, X, sample_weight)
     if isinstance(model, TopicEstimator):
@@ -94,14 +96,13 @@ def _of_components(model: TableEstimator, X: Rows | None, sample_weight: PerRow)
         yield _picture(plots.transitions, model)
 
 
-def _blankest(imputer: Imputer, X: Rows) -> list[str]:
-    fitted = imputer.mixture_.model_
-    counts = np.isnan(fitted.schema.decoded(fitted.incomplete_rows(imputer.mixture_.read(X)).values)).sum(
-        axis=1
-    )
-    names = [field.name for field in fitted.schema.fields]
-    order = np.argsort(-counts, kind="stable")
-    return [names[c] for c in order if counts[c] and names[c] in imputer.mixture_.families_][:_MOST_IMPUTED]
+def _of_blanks(imputer: Imputer, X: Rows) -> Iterator[Picture]:
+    counts = blank_counts(imputer.model_.schema, imputer.read(X))
+    names = sorted((name for name in counts if counts[name]), key=lambda name: -counts[name])
+    if len(names) > 1:
+        yield _picture(plots.blanks, imputer, X)
+    for name in names[:_MOST_IMPUTED]:
+        yield _picture(plots.imputed, imputer, X, name)
 
 
 def _picture(plot: Callable[..., Axes], *arguments: object, **options: object) -> Picture:

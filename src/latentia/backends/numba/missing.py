@@ -27,19 +27,30 @@ class Patterns(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Patterns":
-        missing, none = np.isnan(values), np.empty(0, np.int64)
+        missing = np.isnan(values)
         if not missing.any():
+            none = np.empty(0, np.int64)
             return cls(
                 none, np.array([0, values.shape[1]]), none, np.zeros(2, np.int64), np.zeros(2, np.int64)
             )
         keys = np.packbits(missing, axis=0)
-        order = np.lexsort(keys)
-        changes = np.flatnonzero((keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)) + 1
-        row_bounds = np.r_[0, changes, len(order)]
+        return cls._grouped(missing, keys, np.lexsort(keys))
+
+    @classmethod
+    def in_order(cls, values: np.ndarray) -> "Patterns":
+        """For rows that must stay where they are. Only neighbours share a group."""
+        missing = np.isnan(values)
+        return cls._grouped(missing, missing, np.arange(values.shape[1]))
+
+    @classmethod
+    def _grouped(cls, missing: np.ndarray, keys: np.ndarray, order: np.ndarray) -> "Patterns":
+        order_is_own = (order[1:] > order[:-1]).all()
+        keys = keys if order_is_own else keys[:, order]
+        row_bounds = np.r_[0, np.flatnonzero((keys[:, 1:] != keys[:, :-1]).any(axis=0)) + 1, len(order)]
         groups = missing[:, order[row_bounds[:-1]]].T
         n_missing = groups.sum(axis=1)
         cell_bounds = np.r_[0, np.cumsum(n_missing * np.diff(row_bounds))]
-        order = none if (order[1:] > order[:-1]).all() else order
+        order = order[:0] if order_is_own else order
         return cls(order, row_bounds, groups.nonzero()[1].copy(), np.r_[0, n_missing.cumsum()], cell_bounds)
 
     def arrange(self, by_row: np.ndarray) -> np.ndarray:

@@ -42,9 +42,7 @@ class Prepared:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Column {name!r} is left out: {reason}." for name, reason in self.schema.left_out.items()]
-        if len(notes) > 8:
-            notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
+        notes = self.schema.notes()
         if not self.survey.are_frequencies:
             notes.append(
                 "The weights are not whole numbers, so they are taken as relative: "

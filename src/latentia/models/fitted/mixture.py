@@ -84,12 +84,7 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
 
     def incomplete_rows(self, source: Input) -> Block:
         """The rows that have a missing cell."""
-
-        def incomplete(block: Block) -> Block:
-            values = block.all_columns()
-            return replace(block, values=values).take(np.isnan(values).any(axis=0))
-
-        return join(self.blocks(source, solving=False).collect(incomplete))
+        return join(self.blocks(source, solving=False).collect(Block.incomplete))
 
     def filled(self, block: Block, rng: np.random.Generator | None = None) -> np.ndarray:
         """The block's values with best guesses in the missing cells, or with `rng`, random draws."""

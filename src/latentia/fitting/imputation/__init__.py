@@ -1,0 +1,1 @@
+"""Fitting the imputation model: links, exact relations, products, size, and draws of its parameters."""
