@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.backends.numba.conditioning import conditional_means, invert, invert_block
 from latentia.backends.numba.elementary import exp
 from latentia.backends.numba.jit import helper, kernel
 
@@ -40,6 +41,7 @@ class Weights(NamedTuple):
 
     atoms: np.ndarray  # (K, A)
     ranges: np.ndarray  # (K, C, 3): a range adds [1] (t - [0]) - [2] (t - [0])^2 / 2 to its log density
+    widenings: np.ndarray  # (C,) factors on V
 
 
 def drawn(
@@ -108,24 +110,6 @@ def _room(rows: np.ndarray, supports: Supports) -> _Room:
 
 
 @helper
-def _invert(matrix: np.ndarray, size: int) -> None:
-    """A flattened, positive definite matrix, in place, by Gauss-Jordan elimination."""
-    for p in range(size):
-        pivots = matrix[p * size :]
-        scale = 1 / pivots[p]
-        pivots[p] = 1.0
-        for j in range(size):
-            pivots[j] *= scale
-        for i in range(size):
-            if i != p:
-                line = matrix[i * size :]
-                factor = line[p]
-                line[p] = 0.0
-                for j in range(size):
-                    line[j] -= factor * pivots[j]
-
-
-@helper
 def _condition(row: np.ndarray, mean: np.ndarray, precision: np.ndarray, room: _Room) -> int:
     """Find the row's blanks and their Gaussian. Returns their number."""
     blanks, covariance, deviations, size = room.blanks, room.covariance, room.deviations, 0
@@ -134,17 +118,10 @@ def _condition(row: np.ndarray, mean: np.ndarray, precision: np.ndarray, room: _
         deviations[j] = 0.0 if is_blank else row[j] - mean[j]
         blanks[size] = j
         size += is_blank
+    invert_block(precision, blanks[:size], covariance)
+    conditional_means(precision, blanks[:size], covariance, deviations, room.means)
     for i in range(size):
-        room.means[i] = mean[blanks[i]]
-        for j in range(size):
-            covariance[i * size + j] = precision[blanks[i], blanks[j]]
-    _invert(covariance, size)
-    for i in range(size):
-        pull, line = 0.0, precision[blanks[i]]
-        for j in range(len(row)):
-            pull += line[j] * deviations[j]
-        for j in range(size):
-            room.means[j] -= covariance[i * size + j] * pull
+        room.means[i] += mean[blanks[i]]
     return size
 
 
@@ -156,11 +133,11 @@ def _weigh(column: int, k: int, at: int, size: int, supports: Supports, weights:
     """
     width = supports.coordinate_bounds[column + 1] - supports.coordinate_bounds[column]
     first, logs, precision = supports.atom_bounds[column], room.logs, room.precision
-    count = supports.atom_bounds[column + 1] - first
+    count, widening = supports.atom_bounds[column + 1] - first, weights.widenings[column]
     for i in range(width):
         for j in range(width):
-            precision[i * width + j] = room.covariance[(at + i) * size + at + j]
-    _invert(precision, width)
+            precision[i * width + j] = room.covariance[(at + i) * size + at + j] * widening
+    invert(precision, width)
     slope = 0.0
     for atom in range(count):
         total = 0.0
@@ -184,7 +161,7 @@ def _weigh(column: int, k: int, at: int, size: int, supports: Supports, weights:
         count += _NODES
     mean, variance = _tilt(0.0, count, room)
     if count > 2 and not supports.is_nominal[column]:
-        _hold_mean(room.means[at], room.covariance[at * size + at], mean, variance, count, room)
+        _hold_mean(room.means[at], room.covariance[at * size + at] * widening, mean, variance, count, room)
     return count
 
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.backends.numba.conditioning import add_covariances, condition_one
 from latentia.backends.numba.elementary import log
 from latentia.backends.numba.jit import helper, kernel
 from latentia.backends.numba.lanes import WIDTH, load, spread, store
 
 _LONG_RUN = 48
+_CELLS_FOR_EACH = 8  # Missing cells in a pattern, for each component, from which lanes do not pay.
 
 
 class Patterns(NamedTuple):
@@ -88,6 +90,14 @@ def condition(
     values: np.ndarray, patterns: Patterns, means: np.ndarray, precisions: np.ndarray
 ) -> Conditionals:
     """Regress missing cells on observed ones. `values` (D, rows) are arranged by pattern."""
+    if _suits_one_by_one(patterns, len(means)):
+        found = Conditionals(
+            np.empty((len(means), patterns.cell_bounds[-1])),
+            np.empty((len(means), len(patterns.row_bounds) - 1)),
+        )
+        for own in zip(means, precisions, *found, strict=True):
+            condition_one(values, *patterns[1:], *own)
+        return found
     lane_means, size = _in_lanes(means), len(values)
     fills = np.empty((len(lane_means), WIDTH, patterns.cell_bounds[-1]))
     log_determinants = np.zeros((len(lane_means), len(patterns.column_bounds) - 1, WIDTH))
@@ -101,6 +111,11 @@ def condition(
 
 def conditional_covariance(patterns: Patterns, precisions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The missing cells' conditional covariances (M, D, D), summed with the patterns' `weights` (M, P)."""
+    if _suits_one_by_one(patterns, len(precisions)):
+        totals = np.zeros(precisions.shape)
+        for own in zip(precisions, np.ascontiguousarray(weights), totals, strict=True):
+            add_covariances(patterns.columns, patterns.column_bounds, *own)
+        return totals
     by_pattern, lanes = _in_lanes(weights), _in_lanes(precisions)
     size = precisions.shape[-1]
     out, scratch = np.zeros(lanes.shape), np.empty((size * size + size, WIDTH))
@@ -115,6 +130,13 @@ def conditional_covariance(patterns: Patterns, precisions: np.ndarray, weights: 
             scratch,
         )
     return _out_of_lanes(out, len(precisions)).reshape(precisions.shape)
+
+
+def _suits_one_by_one(patterns: Patterns, n_components: int) -> bool:
+    """Few components leave most lanes idle, where many missing cells would fill them."""
+    return n_components < WIDTH and len(patterns.columns) > _CELLS_FOR_EACH * n_components * len(
+        patterns.row_bounds
+    )
 
 
 def _in_lanes(by_component: np.ndarray) -> np.ndarray:

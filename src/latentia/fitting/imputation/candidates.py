@@ -1,4 +1,4 @@
-"""Fitting one candidate: a single Gaussian, or a mixture that starts from it, with or without products."""
+"""Fitting one candidate: a single Gaussian, or a mixture that starts from it, with or without terms."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,18 +10,22 @@ from latentia.backends.numba import kmeans
 from latentia.core.sources import MemorySource
 from latentia.core.statistics import Moments
 from latentia.engine.loop import Engine
-from latentia.engine.state import Run, best_of
-from latentia.models.imputation.completion import Completion
+from latentia.engine.state import Run
+from latentia.fitting.imputation.ridge import ridge_target
+from latentia.models.imputation.completion import N_COPIES, Completion
 from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.latent import Copies, Gaussians, LatentMixture, LatentRows
+from latentia.models.imputation.links import Numbers
 
-_PRIOR_ROWS, _PRIOR_ROWS_FOR_EACH = 10.0, 1.0  # Of the pooled covariance in a component, and by coordinate.
-_DISCRETE_FLOOR, _FLOOR = (
-    0.05,
-    1e-7,
-)  # Added to the prior's variances, as a component may hold one level only.
-_FIRST_STEPS = 4  # After which the prior is set again. A start's hard partition understates the covariance.
+LEAST_RIDGE = 0.01  # In rows. It keeps exact relations nearly so.
+TRIAL_COPIES = 8  # Enough to tell whether terms help.
+
+_PRIOR_ROWS, _PRIOR_ROWS_FOR_EACH = 10.0, 1.0  # Of the pooled covariance in a component; and by coordinate.
+_DISCRETE_FLOOR, _FLOOR = 0.05, 1e-10
+_KEPT_PRIOR = 0.01  # Of the prior without terms, which keeps that with them positive definite.
+_FIRST_STEPS = 4  # After which the prior is set. A start's hard partition understates the covariance.
 _LLOYD_STEPS, _SEEDS_TRIED = 5, 3
+_FARTHEST = 3.0  # For k-means. A rare level's indicator would otherwise take a component.
 _GAP, _GAP_FOR_EACH = 10.0, 0.5  # For each parameter of a mixture, whose noise is worth about as much.
 
 
@@ -37,67 +41,72 @@ class Candidate(NamedTuple):
 class Fitter:
     """Fits to one table's points (D, rows), under any weights of the rows."""
 
-    coordinates: Coordinates  # Without products.
+    coordinates: Coordinates  # Without terms.
     points: np.ndarray
     engine: Engine
     n_jobs: int | None
 
-    def single(self, ridge: float, weights: np.ndarray) -> Candidate:
-        """One Gaussian, with `ridge` imagined rows in which the coordinates are unrelated."""
-        model = LatentMixture(self.coordinates, np.eye(len(self.points)), ridge)
-        return self.climbed(model, self._standard, weights)
+    def single(self, ridge: float, weights: np.ndarray, last: Candidate | None = None) -> Candidate:
+        """One Gaussian, with a prior of `ridge` rows. It goes on from the `last`, which had more."""
+        if last:
+            return self.climbed(
+                self._blocks, replace(last.model, prior_rows=ridge), last.run.parameters, weights
+            )
+        target = np.eye(len(self.points)) if ridge == LEAST_RIDGE else ridge_target(self.points, weights)
+        return self.climbed(
+            self._blocks, LatentMixture(self.coordinates, target, ridge), _centred(target), weights
+        )
 
     def mixture(
-        self, single: Candidate, count: int, weights: np.ndarray, rng: np.random.Generator, n_starts: int = 1
+        self, single: Candidate, count: int, weights: np.ndarray, rng: np.random.Generator, n_starts: int
     ) -> Candidate:
-        filled, rows = self.filled(single), np.flatnonzero(weights)
-        filled, own_weights = filled[:, rows], weights[rows]
-        # A rare level's indicator is an outlier, which would take a component.
+        rows = np.flatnonzero(weights)
+        filled = single.completion(self.n_jobs).expected(self._blocks)[0][:, rows]
         places, uniforms = (
-            np.ascontiguousarray(filled.clip(-3, 3)),
+            np.ascontiguousarray(filled.clip(-_FARTHEST, _FARTHEST)),
             rng.random((n_starts, count, _SEEDS_TRIED)),
         )
         prior_rows = _PRIOR_ROWS + _PRIOR_ROWS_FOR_EACH * len(filled) + single.model.prior_rows
         found = []
-        for labels in kmeans.partition(places, own_weights, uniforms, _LLOYD_STEPS):
-            start = _from_partition(filled, labels, own_weights, count, single.run.parameters)
-            first = self.climbed(
-                self._pooling(start, prior_rows), start, weights, _FIRST_STEPS
-            ).run.parameters
-            found.append(self.climbed(self._pooling(first, prior_rows), first, weights))
-        best = best_of(own.run for own in found)
-        return next(own for own in found if own.run is best)
+        for labels in kmeans.partition(places, weights[rows], uniforms, _LLOYD_STEPS):
+            start = _from_partition(filled, labels, weights[rows], count, single.run.parameters)
+            model = LatentMixture(self.coordinates, start.covariances[0, 0], prior_rows)
+            first = self.climbed(self._blocks, model, start, weights, _FIRST_STEPS).run
+            model = replace(model, prior_covariance=self._prior_covariance(first.statistics, single.model))
+            found.append(self.climbed(self._blocks, model, first.parameters, weights))
+        return max(found, key=lambda own: own.run.rank)
 
     def with_terms(
         self, straight: Candidate, terms: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     ) -> Candidate:
         own, coordinates = straight.run.parameters, replace(self.coordinates, terms=terms)
-        size = coordinates.size
-        start = Gaussians(
-            own.weights,
-            np.pad(own.means, [(0, 0), (0, 0), (0, size - len(self.points))]),
-            _widened(own.covariances, size),
-        )
-        model = LatentMixture(
-            coordinates, _widened(straight.model.prior_covariance, size), straight.model.prior_rows
-        )
+        means = np.pad(own.means, [(0, 0), (0, 0), (0, len(coordinates.products))])
+        start = Gaussians(own.weights, means, _widened(own.covariances, coordinates.size))
+        prior = _widened(straight.model.prior_covariance, coordinates.size)
+        model = LatentMixture(coordinates, prior, straight.model.prior_rows)
+        blocks = self.blocks(coordinates, start, rng, TRIAL_COPIES)
         if own.n_components > 1:
-            first = self.climbed(replace(model, prior_rows=1.0), start, weights, 1, rng).run.parameters
-            model = replace(self._pooling(first, model.prior_rows), coordinates=coordinates)
-        return self.climbed(model, start, weights, rng=rng)
+            moments = model.expect(start, LatentRows(blocks, weights))[1]
+            model = replace(
+                model, prior_covariance=_pooled(moments) + _floors(coordinates) + _KEPT_PRIOR * prior
+            )
+        return self.climbed(blocks, model, start, weights)
+
+    def blocks(
+        self,
+        coordinates: Coordinates,
+        start: Gaussians,
+        rng: np.random.Generator | None,
+        n_copies: int = N_COPIES,
+    ) -> MemorySource[Copies]:
+        """The rows for a model that climbs from `start`."""
+        if not len(coordinates.terms):
+            return self._blocks
+        return Completion(coordinates, start, self.n_jobs).blocks(
+            coordinates.padded(self.points), rng, n_copies
+        )
 
     def climbed(
-        self,
-        model: LatentMixture,
-        start: Gaussians,
-        weights: np.ndarray,
-        most_steps: int | None = None,
-        rng: np.random.Generator | None = None,
-    ) -> Candidate:
-        """`rng` draws the copies of rows that lack a parent."""
-        return self.climbed_on(self.blocks(model.coordinates, start, rng), model, start, weights, most_steps)
-
-    def climbed_on(
         self,
         blocks: MemorySource[Copies],
         model: LatentMixture,
@@ -105,47 +114,49 @@ class Fitter:
         weights: np.ndarray,
         most_steps: int | None = None,
     ) -> Candidate:
-        stopping = replace(self.engine.stopping, gap=gap_for(start))
+        """Fills need a run to come far less near to its optimum than a reported likelihood does."""
+        stopping = replace(
+            self.engine.stopping, gap=_GAP + _GAP_FOR_EACH * start.n_parameters * (start.n_components > 1)
+        )
         if most_steps:
             stopping = replace(stopping, max_iter=min(most_steps, stopping.max_iter))
-        rows = LatentRows(blocks, weights)
+        engine = replace(self.engine, stopping=stopping)
         return Candidate(
-            model, replace(self.engine, stopping=stopping).climb(replace(model, anchor=start), rows, start)[0]
+            model, engine.climb(replace(model, anchor=start), LatentRows(blocks, weights), start)[0]
         )
 
-    def blocks(
-        self, coordinates: Coordinates, start: Gaussians, rng: np.random.Generator | None
-    ) -> MemorySource[Copies]:
-        if not len(coordinates.products):
-            return self._plain_blocks
-        return Completion(coordinates, start, self.n_jobs).blocks(coordinates.padded(self.points), rng)
-
-    def filled(self, straight: Candidate) -> np.ndarray:
-        return straight.completion(self.n_jobs).expected(self._plain_blocks)
-
     def drawn(self, straight: Candidate, rng: np.random.Generator) -> np.ndarray:
-        return straight.completion(self.n_jobs).drawn_points(self._plain_blocks, rng)
+        """The points, with draws in their blanks."""
+        return straight.completion(self.n_jobs).drawn_points(self._blocks, rng)
 
     @cached_property
-    def _plain_blocks(self) -> MemorySource[Copies]:
-        return Completion(self.coordinates, self._standard, self.n_jobs).blocks(self.points, None)
+    def _blocks(self) -> MemorySource[Copies]:
+        return Completion(self.coordinates, _centred(np.eye(len(self.points))), self.n_jobs).blocks(
+            self.points, None
+        )
 
-    @property
-    def _standard(self) -> Gaussians:
-        size = len(self.points)
-        return Gaussians(np.ones((1, 1)), np.zeros((1, 1, size)), np.eye(size)[None, None])
-
-    def _pooling(self, gaussians: Gaussians, prior_rows: float) -> LatentMixture:
-        """The model that shrinks each component's covariance to the mean of these."""
-        pooled = np.tensordot(gaussians.weights[0], gaussians.covariances[0], 1)
-        floors = np.full(len(pooled), _DISCRETE_FLOOR)
-        floors[self.coordinates.bounds[:-1][self.coordinates.supports.has_range]] = _FLOOR
-        return LatentMixture(self.coordinates, pooled + np.diag(floors), prior_rows)
+    def _prior_covariance(self, moments: Moments, single: LatentMixture) -> np.ndarray:
+        """The mean of the components', with any ridge that one Gaussian needed."""
+        ridge = single.prior_rows - LEAST_RIDGE
+        share = ridge / (ridge + moments.weight.sum())
+        return (1 - share) * _pooled(moments) + share * single.prior_covariance + _floors(self.coordinates)
 
 
-def gap_for(gaussians: Gaussians) -> float:
-    """How near to its optimum a run must come. Predictions need far less than a reported likelihood does."""
-    return _GAP + _GAP_FOR_EACH * gaussians.n_parameters * (gaussians.n_components > 1)
+def _centred(covariance: np.ndarray) -> Gaussians:
+    return Gaussians(np.ones((1, 1)), np.zeros((1, 1, len(covariance))), covariance[None, None])
+
+
+def _pooled(moments: Moments) -> np.ndarray:
+    return np.tensordot(moments.weight[0] / moments.weight.sum(), moments.covariance[0], 1)
+
+
+def _floors(coordinates: Coordinates) -> np.ndarray:
+    """For the prior's covariance, as a component may hold only one level or one rounded value."""
+    floors = np.full(coordinates.size, _DISCRETE_FLOOR)
+    for first, link in zip(coordinates.bounds, coordinates.links, strict=False):
+        if isinstance(link, Numbers) and link.has_range:
+            floors[first] = _FLOOR + (0 if link.scale else (link.step / link.spread[0]) ** 2 / 12)
+    return np.diag(floors)
 
 
 def _from_partition(

@@ -1,5 +1,6 @@
 """The imputer's fit: link the columns, find exact relations, choose a model on a sample, and fit it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,11 @@ from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.engine import settings
 from latentia.families import FamilyChoice
+from latentia.fitting.imputation.calibration import calibrated
 from latentia.fitting.imputation.candidates import Fitter
 from latentia.fitting.imputation.columns import Bounds, linked, training_points
 from latentia.fitting.imputation.relations import find_relations
-from latentia.fitting.imputation.selection import FEWEST_ROWS, HELD_OUT, Selection
+from latentia.fitting.imputation.selection import FEWEST_ROWS, HELD_OUT, Selection, Trial
 from latentia.fitting.options import Options
 from latentia.inputs.opening import Input
 from latentia.models.dependence import MAX_CORRELATED_COLUMNS
@@ -19,9 +21,11 @@ from latentia.models.fitted.diagnostics import Diagnostics
 from latentia.models.fitted.imputation import FittedImputation, Score, solved
 from latentia.models.imputation.completion import N_COPIES
 from latentia.models.imputation.coordinates import Coordinates
+from latentia.models.imputation.relations import Relations
 
 _SELECTION_ROWS, _ROWS_FOR_EACH = 5000, 200  # At least; and for each component that the user asks for.
 _MOST_COPIED_CELLS = 2**23
+_MOST_PARAMETERS = 2**24  # Acceleration holds about thirty times as many numbers.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,46 +39,45 @@ class ImputationSpecification:
 def fit_imputation(
     specification: ImputationSpecification, source: Input, options: Options
 ) -> FittedImputation:
-    rng = settings.generator_from(options.random_state)
+    rng, counts = settings.generator_from(options.random_state), specification.counts
     with options.engine() as engine:
         schema, links, training, notes = linked(source, specification.family, specification.bounds)
         coordinates, weights = Coordinates(links), _frequencies(training)
-        _refuse_if_too_large(coordinates, specification.counts, training)
+        _refuse_if_too_large(coordinates, max(counts or [1]), training.n_rows)
         relations = find_relations(training.values, links, [not own.levels for own in schema.fields])
         points = training_points(coordinates, solved(relations, training.values))
-
         whole = Fitter(coordinates, points, engine, options.n_jobs)
-        size = max(_SELECTION_ROWS, _ROWS_FOR_EACH * max(specification.counts or [1]))
-        rows = np.sort(rng.permutation(len(weights))[:size])
-        sample = whole if len(rows) == len(weights) else replace(whole, points=points[:, rows])
-        n_starts = options.n_init if isinstance(options.n_init, int) else 1
-        criterion = specification.criterion or (HELD_OUT if len(rows) >= FEWEST_ROWS else "bic")
-        trials = Selection(sample, whole, weights[rows], rng, n_starts, criterion).trials(
-            specification.counts
-        )
 
-        model, start = trials[0].candidates[0].model, trials[0].candidates[0].run.parameters
+        rows = _selection_rows(points, max(_SELECTION_ROWS, _ROWS_FOR_EACH * max(counts or [1])), rng)
+        criterion = specification.criterion or (HELD_OUT if len(rows) >= FEWEST_ROWS else "bic")
+        trials = Selection(
+            fitter=whole if len(rows) == len(weights) else replace(whole, points=points[:, rows]),
+            weights=weights[rows],
+            whole=whole,
+            is_measured=_measured(coordinates, relations),
+            criterion=criterion,
+            n_starts=options.n_init if isinstance(options.n_init, int) else 1,
+            rng=rng,
+        ).trials(counts)
+
+        model, first = trials[0].candidates[0]
         kept = affordable_rows(model.coordinates, points)
         whole = whole if kept.step == 1 else replace(whole, points=points[:, kept])
-        model, run = final = whole.climbed(model, start, weights[kept], rng=rng)
-        log_likelihood = run.objective - model.log_prior(final.completion(None).densities)
-        diagnostics = Diagnostics.of(run, log_likelihood, engine.progress.n_passes(len(weights)), ())
+        blocks = whole.blocks(model.coordinates, first.parameters, rng)
+        final = whole.climbed(blocks, model, first.parameters, weights[kept])
+        log_likelihood = float(final.completion(options.n_jobs).log_densities(blocks) @ weights[kept])
+        calibration = calibrated(final.completion(options.n_jobs), blocks, whole.points, weights[kept], rng)
+        diagnostics = Diagnostics.of(final.run, log_likelihood, engine.progress.n_passes(len(weights)), ())
     return FittedImputation(
         schema=schema,
         model=model,
-        parameters=run.parameters,
+        parameters=final.run.parameters,
+        calibration=calibration,
         relations=relations,
         evidence=np.maximum(~np.isnan(whole.points[coordinates.bounds[:-1]]) @ weights[kept], 1),
         digest=training.digest().hex() if training.weights is None else None,
         criterion=criterion,
-        scores=tuple(
-            Score(
-                own.n_components,
-                len(own.terms),
-                float(np.exp(own.loss / 2)) if criterion == HELD_OUT else own.loss,
-            )
-            for own in trials
-        ),
+        scores=tuple(_score(trial, criterion) for trial in trials),
         diagnostics=replace(diagnostics, notes=(*schema.notes(), *notes)),
         n_jobs=options.n_jobs,
     )
@@ -82,8 +85,30 @@ def fit_imputation(
 
 def affordable_rows(coordinates: Coordinates, points: np.ndarray) -> slice:
     """All, unless the copies of those that lack a parent would take too much memory."""
-    n_copied = np.isnan(points[coordinates.bounds[:-1][coordinates.is_parent]]).any(axis=0).sum()
+    n_copied = np.isnan(points[coordinates.parents]).any(axis=0).sum()
     return slice(None, None, int(n_copied * N_COPIES * coordinates.size // _MOST_COPIED_CELLS + 1))
+
+
+def _selection_rows(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """A random sample, with a few cells even of the column that has the fewest."""
+    rarest = np.flatnonzero(~np.isnan(points[np.isnan(points).sum(axis=1).argmax()]))
+    return np.union1d(rng.permutation(points.shape[1])[:size], rng.permutation(rarest)[:FEWEST_ROWS])
+
+
+def _measured(coordinates: Coordinates, relations: Sequence[Relations]) -> np.ndarray:
+    """The columns that have a density, given the others."""
+    is_measured = coordinates.supports.has_range & [not link.has_indicators for link in coordinates.links]
+    for own in relations:
+        is_measured[own.columns] = False
+    return is_measured
+
+
+def _score(trial: Trial, criterion: str) -> Score:
+    return Score(
+        trial.n_components,
+        len(trial.terms),
+        float(np.exp(trial.loss / 2) if criterion == HELD_OUT else trial.loss),
+    )
 
 
 def _frequencies(training: Block) -> np.ndarray:
@@ -92,13 +117,15 @@ def _frequencies(training: Block) -> np.ndarray:
     return weights if (weights == np.rint(weights)).all() else weights / weights.mean()
 
 
-def _refuse_if_too_large(coordinates: Coordinates, counts: list[int] | None, training: Block) -> None:
+def _refuse_if_too_large(coordinates: Coordinates, count: int, n_rows: int) -> None:
     if coordinates.size > MAX_CORRELATED_COLUMNS:
         raise InputError(
             f"The columns and their levels come to {coordinates.size:,} coordinates, and the imputer relates "
-            f"at most {MAX_CORRELATED_COLUMNS:,}. Leave some out with family={{column: None}}"
+            f"at most {MAX_CORRELATED_COLUMNS:,}. Leave some columns out"
         )
-    if counts and counts[-1] > training.n_rows:
+    if count > n_rows:
+        raise InputError(f"{count} components are more than the {n_rows} rows. Ask for fewer components")
+    if count > (most := _MOST_PARAMETERS // coordinates.size**2):
         raise InputError(
-            f"{counts[-1]} components are more than the {training.n_rows} rows. Ask for fewer components"
+            f"With {coordinates.size:,} coordinates, the imputer takes at most {most:,} components"
         )

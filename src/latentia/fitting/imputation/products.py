@@ -14,6 +14,7 @@ _MOST_PREDICTORS = 8  # Of each outcome, whose products are tested.
 _MOST_OUTCOMES = 24
 _VARIANCE_ROWS = 4000
 _LENIENCE = 0.3  # Taken off the threshold. A needless product costs little, and a missed one biases analyses.
+_CHEAP_ROWS = 2500  # Past these a needless product costs time, and the threshold rises.
 _MOST_SPARSE = 20  # The kurtosis of an indicator that marks a twentieth of the rows.
 
 
@@ -37,7 +38,9 @@ def find_terms(
         for outcome in _outcomes(coordinates, is_seen, covariance).tolist()
         for term in _tested(coordinates, outcome, filled, is_seen[outcome], is_factor, covariance)
     ]
-    threshold = max(np.sqrt(2 * np.log(max(len(tested), 1))) - _LENIENCE, 2)
+    threshold = max(np.sqrt(2 * np.log(max(len(tested), 1))) - _LENIENCE, 2) + max(
+        np.log10(points.shape[1] / _CHEAP_ROWS), 0
+    )
     # A term matters as far as its columns have blanks.
     blanks = 1 - is_seen.mean(axis=1) + is_seen.all()
     worth = {

@@ -119,7 +119,7 @@ def _checked(
         rounding = sizes @ (steps[used, None] * (np.exp(-terms) if are_logs else 1))
         slack = 0.6 * rounding + 1e-6 * spread + 2 * _SINGLE * (sizes @ np.abs(terms) + are_logs)
         middle = float(np.median(sums))
-        total = 0.0 if abs(middle) <= np.min(slack) / 2 else middle
+        total = 0.0 if abs(middle) <= sums.std() + 1e-9 * spread else middle
         if (np.abs(sums - total) <= slack).all() and sums.std() < 0.05 * spread:
             return own, total
     return None

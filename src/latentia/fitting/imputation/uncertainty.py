@@ -14,6 +14,8 @@ from latentia.models.fitted.imputation import FittedImputation, solved
 from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.latent import Gaussians
 
+_LEAST_LEFT = 0.5
+
 
 def drawn_models(
     fitted: FittedImputation, source: Input, is_wanted: np.ndarray, options: Options, rng: np.random.Generator
@@ -26,7 +28,7 @@ def drawn_models(
     if training.digest().hex() != fitted.digest:
         n_rows = float(fitted.evidence[is_wanted].min(initial=fitted.evidence.max()))
         while True:
-            yield replace(fitted, parameters=_from_posterior(fitted, n_rows, rng))
+            yield _with(fitted, _from_posterior(fitted, n_rows, rng), n_fits=1)
     points = training_points(fitted.coordinates, solved(fitted.relations, training.values))
     points = points[:, affordable_rows(fitted.coordinates, points)]
     with options.engine() as engine:
@@ -35,8 +37,21 @@ def drawn_models(
     while True:
         with options.engine():
             weights = rng.exponential(size=points.shape[1:])
-            run = fitter.climbed_on(blocks, fitted.model, fitted.parameters, weights / weights.mean()).run
-        yield replace(fitted, parameters=run.parameters)
+            run = fitter.climbed(blocks, fitted.model, fitted.parameters, weights / weights.mean()).run
+        yield _with(fitted, run.parameters, n_fits=2)
+
+
+def _with(fitted: FittedImputation, parameters: Gaussians, n_fits: int) -> FittedImputation:
+    """A fit leaves too little of a column's residual variance, and a refit less again, so it is widened.
+
+    Without a prior, the share that is left is a regression's 1 - p / n.
+    """
+    n_rows = fitted.evidence / fitted.n_components
+    own = n_rows / (n_rows + fitted.model.prior_rows)
+    left = np.maximum(1 - own**2 * (2 - own) * fitted.coordinates.size / n_rows, _LEAST_LEFT)
+    return replace(
+        fitted, parameters=parameters, calibration=fitted.calibration._replace(widenings=left**-n_fits)
+    )
 
 
 def _from_posterior(fitted: FittedImputation, n_rows: float, rng: np.random.Generator) -> Gaussians:

@@ -20,7 +20,7 @@ from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.models.fitted.diagnostics import Diagnostics
 from latentia.models.imputation.completion import Completion
-from latentia.models.imputation.coordinates import Coordinates
+from latentia.models.imputation.coordinates import Calibration, Coordinates
 from latentia.models.imputation.latent import Gaussians, LatentMixture
 from latentia.models.imputation.links import Numbers
 from latentia.models.imputation.relations import Relations
@@ -39,6 +39,7 @@ class FittedImputation:
     schema: Schema
     model: LatentMixture
     parameters: Gaussians
+    calibration: Calibration
     relations: tuple[Relations, ...]
     evidence: np.ndarray  # (C,) how many rows' worth of each column's cells the fit saw
     digest: str | None  # Of the training cells, unless they had weights.
@@ -82,9 +83,9 @@ class FittedImputation:
                 self.coordinates.of(solved(self.relations, block.all_columns())),
                 block.row_weights,
             )
-            return self._completion.log_likelihood(
-                self._completion.blocks(points, None), weights
-            ), weights.sum()
+            return self._completion.log_densities(
+                self._completion.blocks(points, None)
+            ) @ weights, weights.sum()
 
         with serial_blas():
             return cell_blocks(self.schema, source).fold(total, merge)
@@ -100,7 +101,7 @@ class FittedImputation:
 
     @cached_property
     def _completion(self) -> Completion:
-        return Completion(self.coordinates, self.parameters, self.n_jobs)
+        return Completion(self.coordinates, self.parameters, self.n_jobs, self.calibration)
 
     def saved(self) -> Document:
         return {
@@ -109,6 +110,7 @@ class FittedImputation:
             "relations": [relations.saved() for relations in self.relations],
             "parameters": {name: own[0] for name, own in vars(self.parameters).items()},
             "prior": {"covariance": self.model.prior_covariance, "rows": self.model.prior_rows},
+            "calibration": {"slopes": self.calibration.slopes, "offsets": self.calibration.offsets},
             "evidence": self.evidence,
             "digest": self.digest,
             "criterion": self.criterion,
@@ -125,7 +127,7 @@ class FittedImputation:
         count, size = len(parameters.vector("weights")), coordinates.size
         if not 0 < count <= MAX_COMPONENTS:
             raise parameters.refusal("weights", f"have from 1 to {MAX_COMPONENTS:,} components")
-        prior = saved.section("prior")
+        prior, plain = saved.section("prior"), coordinates.uncalibrated
         prior_covariance = positive_definite((1, size, size)).check(
             prior.numbers("covariance")[None], "prior.covariance"
         )
@@ -139,6 +141,10 @@ class FittedImputation:
                 parameters.array("weights", above(0, (count,)))[None],
                 parameters.array("means", Domain((count, size)))[None],
                 parameters.array("covariances", positive_definite((count, size, size)))[None],
+            ),
+            calibration=plain._replace(
+                slopes=saved.section("calibration").array("slopes", above(0, plain.slopes.shape)),
+                offsets=saved.section("calibration").array("offsets", Domain(plain.offsets.shape)),
             ),
             relations=relations,
             evidence=saved.array("evidence", above(0, (len(schema.fields),))),

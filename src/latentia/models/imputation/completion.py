@@ -15,7 +15,7 @@ from latentia.core.sources import MemorySource
 from latentia.core.threads import map_threads
 from latentia.engine.settings import generator_from
 from latentia.families.gaussian.centred import Arranged
-from latentia.models.imputation.coordinates import Coordinates
+from latentia.models.imputation.coordinates import Calibration, Coordinates
 from latentia.models.imputation.latent import Copies, Densities, Gaussians
 
 #: Of a row with a blank parent. Fewer would leave its fills nearer to those of a model without products.
@@ -28,6 +28,7 @@ class Completion:
     coordinates: Coordinates
     gaussians: Gaussians
     n_jobs: int | None = None
+    calibration: Calibration | None = None
     _weights: dict[bytes, completion.Weights] = field(default_factory=dict, repr=False)
 
     def best_guesses(self, cells: np.ndarray) -> np.ndarray:
@@ -44,12 +45,12 @@ class Completion:
         makers = self._makers(points, rng, n_copies)
         return MemorySource(list(map_threads(lambda make: make()[0], makers, self.n_jobs)), self.n_jobs)
 
-    def expected(self, blocks: MemorySource[Copies]) -> np.ndarray:
-        """The rows' coordinates (D, rows), with the Gaussians' conditional means in the blanks."""
-        points = np.empty((self.coordinates.size, sum(len(block.numbers) for block in blocks)))
+    def expected(self, blocks: MemorySource[Copies]) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates (D, rows), with conditional means in the blanks; and `log_densities`."""
+        points, log_densities = np.empty((self.coordinates.size, _n_rows(blocks))), np.empty(_n_rows(blocks))
 
         def fill(block: Copies) -> None:
-            shares, _, conditionals = self.densities.posterior(block)
+            shares, log_densities[block.numbers], conditionals = self.densities.posterior(block)
             weighted = block.points.values * shares.sum(axis=0)
             if len(block.points.patterns.columns):
                 coordinate, point = block.points.patterns.cells()
@@ -58,30 +59,29 @@ class Completion:
             points[:, block.numbers] = weighted.reshape(len(points), -1, block.n_copies).sum(axis=2)
 
         blocks.collect(fill)
-        return points
+        return points, log_densities
 
     def drawn_points(self, blocks: MemorySource[Copies], rng: np.random.Generator) -> np.ndarray:
-        """As `expected`, with the coordinates of drawn values."""
-        points = np.empty((self.coordinates.size, sum(len(block.numbers) for block in blocks)))
+        """The coordinates (D, rows), with those of drawn values in the blanks."""
+        points = np.empty((self.coordinates.size, _n_rows(blocks)))
         wanted = np.ones(len(self.coordinates.links), bool)
         for block in blocks:
             points[:, block.numbers] = self._draw(block, wanted, rng)[1].T
         return points
 
-    def log_likelihood(
-        self, blocks: MemorySource[Copies], weights: np.ndarray, is_joint: bool = False
-    ) -> float:
-        """If `is_joint`, of the rows together with their most probable components."""
+    def log_densities(self, blocks: MemorySource[Copies], is_joint: bool = False) -> np.ndarray:
+        """Of each row or, if `is_joint`, of it together with its most probable component."""
+        found = np.empty(_n_rows(blocks))
 
-        def total(block: Copies) -> float:
-            shares, log_densities, _ = self.densities.posterior(block)
+        def store(block: Copies) -> None:
+            shares, found[block.numbers], _ = self.densities.posterior(block)
             if is_joint:
-                log_densities += np.log(
+                found[block.numbers] += np.log(
                     shares.reshape(len(shares), -1, block.n_copies).sum(axis=2).max(axis=0)
                 )
-            return float(log_densities @ weights[block.numbers])
 
-        return sum(blocks.collect(total))
+        blocks.collect(store)
+        return found
 
     @cached_property
     def densities(self) -> Densities:
@@ -206,8 +206,14 @@ class Completion:
     def _weights_of(self, wanted: np.ndarray) -> completion.Weights:
         if (key := wanted.tobytes()) not in self._weights:
             means, covariances = self.gaussians.means[0], self.gaussians.covariances[0]
-            self._weights[key] = self.coordinates.weights(means, covariances, wanted)
+            self._weights[key] = self.coordinates.weights(
+                means, covariances, wanted, self.calibration or self.coordinates.uncalibrated
+            )
         return self._weights[key]
+
+
+def _n_rows(blocks: MemorySource[Copies]) -> int:
+    return sum(len(block.numbers) for block in blocks)
 
 
 def _chosen(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from latentia.inputs.schema import Schema
 from latentia.models.imputation.links import Categories, Link, Numbers
 
 _LARGEST_FACTOR = 4.0  # Standard deviations. A parabola is not to be trusted further out.
+
+
+class Calibration(NamedTuple):
+    """Corrections to the chances of each column's values."""
+
+    slopes: np.ndarray  # (C,) factors on the log chances of levels,
+    offsets: np.ndarray  # (atoms,) and what is then added.
+    widenings: np.ndarray  # (C,) factors on the covariances, which only a draw of the parameters has
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +77,9 @@ class Coordinates:
     def span(self, column: int) -> slice:
         return slice(*self.bounds[column : column + 2])
 
+    def atom_span(self, column: int) -> slice:
+        return slice(*self.supports.atom_bounds[column : column + 2])
+
     def of(self, cells: np.ndarray) -> np.ndarray:
         """(D, rows) for cells (C, rows). The products are left blank."""
         points = np.full((self.size, cells.shape[1]), np.nan)
@@ -106,15 +117,30 @@ class Coordinates:
             scales,
         )
 
-    def weights(self, means: np.ndarray, covariances: np.ndarray, wanted: np.ndarray) -> Weights:
+    def weights(
+        self, means: np.ndarray, covariances: np.ndarray, wanted: np.ndarray, calibration: Calibration
+    ) -> Weights:
         """Of the `wanted` columns' values, in components of these means (K, D) and covariances."""
-        atom_bounds = self.supports.atom_bounds
-        weights = Weights(np.zeros((len(means), atom_bounds[-1])), np.zeros((len(means), len(self.links), 3)))
+        count, (slopes, offsets, widenings) = len(means), calibration
+        weights = Weights(
+            np.zeros((count, len(offsets))), np.zeros((count, len(self.links), 3)), widenings / slopes
+        )
         for column in np.flatnonzero(wanted).tolist():
-            span, atoms = self.span(column), slice(*atom_bounds[column : column + 2])
-            own = self.links[column].log_weights(means[:, span], covariances[:, span, span])
-            weights.atoms[:, atoms], weights.ranges[:, column] = own
+            span, atoms = self.span(column), self.atom_span(column)
+            own = self.links[column].log_weights(
+                means[:, span], covariances[:, span, span] * widenings[column]
+            )
+            weights.atoms[:, atoms], weights.ranges[:, column] = (
+                slopes[column] * own.atoms + offsets[atoms],
+                own.range,
+            )
         return weights
+
+    @cached_property
+    def uncalibrated(self) -> Calibration:
+        return Calibration(
+            np.ones(len(self.links)), np.zeros(len(self.supports.values)), np.ones(len(self.links))
+        )
 
     def descriptions(self, names: Sequence[str]) -> list[str]:
         """The terms, by their columns."""

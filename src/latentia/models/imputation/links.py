@@ -133,6 +133,11 @@ class Numbers:
             found = np.where(np.abs(values - spike) <= np.abs(values - found), spike, found)
         return found
 
+    @property
+    def ends(self) -> np.ndarray:
+        """The least and the greatest possible value."""
+        return np.sort(np.r_[self.spikes, self.limits[2:] if self.has_range else self.levels])[[0, -1]]
+
     @cached_property
     def coordinate_limits(self) -> np.ndarray:
         """Half a step wider than the `limits`, so that rounding gives the end values their share."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from latentia.core.section import Section
 from latentia.models.imputation.links import Link, Numbers, on_grid
 
 _NEWTON_STEPS = 8  # Where there are logarithms. One step solves a linear relation.
+_FEW_STEPS = 64  # A column of fewer could not take a remainder.
 _LEAST_ROOM = 1e-6  # Of a column's range: how readily a cell at its lowest value moves.
 
 
@@ -38,20 +40,22 @@ class Relations:
     def enforce(self, filled: np.ndarray, is_blank: np.ndarray) -> None:
         """Move the fills in (C, rows) until the relations hold.
 
-        One cell at a time is settled on a possible value, and the others make up for it. The last, which
-        takes the remainder, is the one with the most room.
+        One cell at a time is settled on a possible value, and the others make up for it. Those on a coarse
+        grid go first, and then those out of bounds. The last, which takes the remainder, has the most room.
         """
         rows = np.flatnonzero(is_blank[self.columns].any(axis=0))
         values, is_free = (table[np.ix_(self.columns, rows)].T.copy() for table in (filled, is_blank))
         steps = np.array([link.step + 1e-9 * np.ptp(link.limits) for link in self.links])
-        active = np.arange(len(rows))
+        (lowest, highest), active = self._ends, np.arange(len(rows))
         while len(active):
             values[active] = own = self._projected(values[active], is_free[active])
             can_move = is_free[active] & ~self._determined(own, is_free[active])
             nearest = np.array(
                 [link.nearest(column) for link, column in zip(self.links, own.T, strict=True)]
             ).T
-            urgency = np.where(np.abs(nearest - own) > steps, np.inf, -self._room(own))
+            is_outside = (own < lowest) | (own > highest)
+            is_coarse, n_steps = self._ranges < _FEW_STEPS * steps, np.abs(own - lowest) / steps
+            urgency = 2 * is_coarse + is_outside + 1 / (2 + n_steps)
             is_open, settled = can_move.any(axis=1), np.where(can_move, urgency, -np.inf).argmax(axis=1)
             active, settled = active[is_open], settled[is_open]
             values[active, settled], is_free[active, settled] = nearest[is_open, settled], False
@@ -95,11 +99,14 @@ class Relations:
 
     def _room(self, values: np.ndarray) -> np.ndarray:
         """Amounts change in proportion to their size, so a zero stays one and none turns negative."""
-        lowest = np.array([link.limits[2] for link in self.links])
-        lowest = np.minimum(lowest, [link.spikes.min(initial=np.inf) for link in self.links])
-        return (np.abs(values - lowest) + _LEAST_ROOM * self._ranges) * self._ranges
+        return (np.abs(values - self._ends[0]) + _LEAST_ROOM * self._ranges) * self._ranges
 
-    @property
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        """(2, V) the least and the greatest possible values."""
+        return np.transpose([link.ends for link in self.links])
+
+    @cached_property
     def _ranges(self) -> np.ndarray:
         return np.array([np.ptp([*link.limits[:2], *link.spikes]) for link in self.links])
 
