@@ -26,7 +26,7 @@ _KEPT_PRIOR = 0.01  # Of the prior without terms, which keeps that with them pos
 _FIRST_STEPS = 4  # After which the prior is set. A start's hard partition understates the covariance.
 _LLOYD_STEPS, _SEEDS_TRIED = 5, 3
 _FARTHEST = 3.0  # For k-means. A rare level's indicator would otherwise take a component.
-_GAP, _GAP_FOR_EACH = 10.0, 0.5  # For each parameter of a mixture, whose noise is worth about as much.
+_GAP, _GAP_FOR_EACH = 10.0, 2.0  # And for each parameter of a mixture. The engine stops well inside this.
 
 
 class Candidate(NamedTuple):

@@ -41,8 +41,8 @@ def numbers_link(cells: np.ndarray, given: Given) -> Numbers:
             len(distinct) <= _MOST_LEVELS and (counts == 1).sum() <= _MOST_UNSEEN * len(cells)
         )
     spikes = np.array(_spikes(distinct, counts, has_levels) if given.spikes is None else given.spikes, float)
-    spikes = spikes[np.isin(spikes, distinct)]
-    is_rest = ~np.isin(distinct, spikes)
+    is_at = distinct == spikes[:, None]
+    spikes, is_rest = spikes[is_at.any(axis=1)], ~is_at.any(axis=0)
     if is_rest.sum() < 2:
         spikes, is_rest = spikes[:0], np.ones(len(distinct), bool)
     rest, rest_counts = distinct[is_rest], counts[is_rest]
@@ -66,7 +66,7 @@ def standardized(link: Numbers, cells: np.ndarray) -> Numbers:
 
 def is_beyond(link: Numbers, cells: np.ndarray) -> np.ndarray:
     """Cells that are outliers or out of bounds, and that the model does not learn from."""
-    return ((cells < link.limits[2]) | (cells > link.limits[3])) & ~np.isin(cells, link.spikes)
+    return ((cells < link.limits[2]) | (cells > link.limits[3])) & (cells != link.spikes[:, None]).all(axis=0)
 
 
 def _evenly(n_cells: int) -> np.ndarray:
@@ -93,7 +93,7 @@ def _are_whole(values: np.ndarray, error: float) -> bool:
 
 def _spikes(distinct: np.ndarray, counts: np.ndarray, has_levels: bool) -> tuple[float, ...]:
     if not has_levels:
-        return scales.spikes(distinct, counts)
+        return scales.spikes(distinct, counts) if counts.max() > 1 else ()
     is_floor = len(distinct) > _FEWEST_ABOVE_FLOOR and counts[0] >= max(
         counts.max(), _FLOOR_SHARE * counts.sum()
     )

@@ -14,6 +14,7 @@ _MOST_PREDICTORS = 8  # Of each outcome, whose products are tested.
 _MOST_OUTCOMES = 24
 _VARIANCE_ROWS = 4000
 _LENIENCE = 0.3  # Taken off the threshold. A needless product costs little, and a missed one biases analyses.
+_LEAST_EVIDENCE, _MAIN_EFFECT, _WITHOUT_MAIN_EFFECTS = 1.7, 3.5, 0.2  # In standard errors.
 _CHEAP_ROWS = 2500  # Past these a needless product costs time, and the threshold rises.
 _MOST_SPARSE = 20  # The kurtosis of an indicator that marks a twentieth of the rows.
 
@@ -23,6 +24,7 @@ class _Term(NamedTuple):
     gain: float  # In log-likelihood.
     outcome: int
     factors: tuple[int, int]
+    has_main_effects: bool  # Whether both factors also predict the outcome alone, as real ones mostly do.
 
 
 def find_terms(
@@ -38,18 +40,23 @@ def find_terms(
         for outcome in _outcomes(coordinates, is_seen, covariance).tolist()
         for term in _tested(coordinates, outcome, filled, is_seen[outcome], is_factor, covariance)
     ]
-    threshold = max(np.sqrt(2 * np.log(max(len(tested), 1))) - _LENIENCE, 2) + max(
-        np.log10(points.shape[1] / _CHEAP_ROWS), 0
-    )
     # A term matters as far as its columns have blanks.
     blanks = 1 - is_seen.mean(axis=1) + is_seen.all()
-    worth = {
-        term: term.gain * blanks[[term.outcome, *term.factors]].sum()
-        for term in tested
-        if term.evidence > threshold
+    worth = {term: term.gain * blanks[[term.outcome, *term.factors]].sum() for term in tested}
+    relevant = [term for term in tested if worth[term] > 0]
+    thresholds = {
+        True: _threshold(sum(term.has_main_effects for term in relevant), points.shape[1]),
+        False: _threshold(len(relevant), points.shape[1]) + _WITHOUT_MAIN_EFFECTS,
     }
-    ranked = sorted((term for term in worth if worth[term] > 0), key=lambda term: -worth[term])
-    return _without_cycles(ranked, coordinates.columns, min(_MOST_TERMS, points.shape[1] // _ROWS_FOR_EACH))
+    found = [term for term in relevant if term.evidence > thresholds[term.has_main_effects]]
+    found.sort(key=lambda term: -worth[term])
+    return _without_cycles(found, coordinates.columns, min(_MOST_TERMS, points.shape[1] // _ROWS_FOR_EACH))
+
+
+def _threshold(n_tests: int, n_rows: int) -> float:
+    """About the largest evidence that chance gives."""
+    by_chance = max(np.sqrt(2 * np.log(max(n_tests, 1))) - _LENIENCE, _LEAST_EVIDENCE)
+    return float(by_chance + max(np.log10(n_rows / _CHEAP_ROWS), 0))
 
 
 def _tested(
@@ -76,8 +83,15 @@ def _tested(
     predictors = filled[factors].compress(is_seen, axis=1)
     residuals = (filled[outcome] - slopes @ filled)[is_seen]
     evidence, gains = _score_tests(residuals, predictors, np.array(pairs))
+    is_strong = (np.abs(slopes[factors]) * np.sqrt(len(residuals)) > _MAIN_EFFECT * residuals.std()).tolist()
     return [
-        _Term(evidence[number], gains[number], outcome, (int(factors[a]), int(factors[b])))
+        _Term(
+            evidence[number],
+            gains[number],
+            outcome,
+            (int(factors[a]), int(factors[b])),
+            is_strong[a] and is_strong[b],
+        )
         for number, (a, b) in enumerate(pairs)
     ]
 
