@@ -299,3 +299,11 @@ def test_a_named_column_is_never_taken_for_an_identifier(facts):
     table("faithful.csv").assign(rank=range(272)).to_csv("t.csv", index=False)
     assert "rank" not in facts("cluster", "t.csv", "-k", 1)["columns"]
     assert "rank" in facts("cluster", "t.csv", "-k", 1, "--columns", "waiting,rank")["columns"]
+
+
+def test_impute_takes_bounds(run, facts):
+    pd.DataFrame(
+        {"x": np.arange(200) % 7, "Score": [4.5, 5.25, 5.5, 6.75, 4.125, None, None, 6.5] * 25}
+    ).assign(Score=lambda frame: frame.Score + np.linspace(0, 0.1, 200)).to_csv("t.csv", index=False)
+    facts("impute", "t.csv", "--bounds", "score=:6", "--draws", 3, "-o", "o.csv")
+    assert pd.read_csv("o.csv").Score[np.tile(pd.read_csv("t.csv").Score.isna(), 3)].max() <= 6

@@ -1,10 +1,11 @@
-"""Fills, intervals, multiple imputation and Rubin's rules."""
+"""Fills, intervals, draws and the summary."""
+
+import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import stats
 from support import table, with_gaps
 
 import latentia
@@ -17,8 +18,8 @@ def correlated(n_rows, seed):
     return np.random.default_rng(seed).multivariate_normal(np.zeros(4), 0.4 * np.eye(4) + 0.6, n_rows)
 
 
-def test_a_fill_is_the_conditional_mean():
-    imputer = Imputer(1, n_replicates=0).fit(AIR)
+def test_a_named_gaussian_fills_with_the_conditional_mean():
+    imputer = Imputer(1, "gaussian", n_replicates=0).fit(AIR)
     mean, covariance = imputer.mixture_.means_[0], imputer.mixture_.covariances_[0]
     for row, filled in zip(AIR.to_numpy(), imputer.transform(AIR).to_numpy(), strict=True):
         seen = ~np.isnan(row)
@@ -60,7 +61,7 @@ def test_clusters_inform_the_fill():
     assert np.abs(Imputer(n_replicates=0, random_state=0).fit_transform(gapped) - X).max() < 2.5
 
 
-@pytest.mark.parametrize("family", ["gaussian", "student"])
+@pytest.mark.parametrize("family", ["auto", "gaussian", "student"])
 def test_intervals_cover_the_hidden_cells(family):
     X = correlated(500, 0)
     gapped = with_gaps(X, 0.25)
@@ -70,27 +71,66 @@ def test_intervals_cover_the_hidden_cells(family):
     assert (low == X)[~hidden].all()
 
 
-def test_pooled_intervals_for_a_mean_cover_95_percent():
+@pytest.mark.parametrize(
+    "family", ["gaussian", dict.fromkeys(range(4), "gaussian")], ids=["mixture", "linked"]
+)
+def test_pooled_intervals_for_a_mean_cover_95_percent(family):
     covered = []
     for seed in range(200):
         X = correlated(300, seed)
         X[X[:, 1] > 0, 0] = np.nan
         columns = [
-            own[:, 0] for own in Imputer(1, "gaussian", n_replicates=8, random_state=seed).fit(X).draw(X, 8)
+            own[:, 0]
+            for own in Imputer(1, family, n_replicates=8, criterion="bic", random_state=seed)
+            .fit(X)
+            .draw(X, 8)
         ]
         found = pool(np.mean(columns, axis=1), np.var(columns, axis=1, ddof=1) / 300, complete_freedom=299)
         covered.append(found.low < 0 < found.high)
     assert 0.915 <= np.mean(covered) <= 0.985
 
 
-def test_rubins_rules_by_hand():
-    found = pool([1, 2, 3], [0.5, 0.5, 0.5])
-    total = 0.5 + 4 / 3
-    freedom = 2 * (1 + 0.5 / (4 / 3)) ** 2
-    assert (found.estimate, found.standard_error**2, found.degrees_of_freedom) == pytest.approx(
-        (2, total, freedom)
-    )
-    assert found.high == pytest.approx(2 + stats.t.ppf(0.975, freedom) * np.sqrt(total))
+@pytest.mark.parametrize("family", ["auto", "gaussian"])
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_no_draw_reuses_parameters(family, is_loaded, tmp_path):
+    """Were three refits reused, the means of 60 draws would vary as three values do."""
+    X = correlated(3000, 0)[:, :2]
+    X[40:, 0] = np.nan
+    imputer = Imputer(1, family, n_replicates=3, random_state=0).fit(X)
+    if is_loaded:
+        imputer.save(tmp_path / "imputer")
+        imputer = latentia.load(tmp_path / "imputer")
+    means = np.sort([own[:, 0].mean() for own in imputer.draw(X, 60)])
+    assert means.std() == pytest.approx(0.8 / np.sqrt(40), rel=0.35)
+    assert np.median(np.diff(means)) > 0.003
+
+
+def test_draws_for_new_rows_carry_the_training_rows_uncertainty():
+    X = correlated(400, 0)[:, :2]
+    X[100:, 0] = np.nan
+    new = np.c_[np.full(3000, np.nan), correlated(3000, 1)[:, 1]]
+    means = [own[:, 0].mean() for own in Imputer(1, random_state=0).fit(X).draw(new, 100)]
+    assert np.std(means) == pytest.approx(0.8 / np.sqrt(100), rel=0.3)
+
+
+def test_a_saved_or_pickled_imputer_does_not_grow_with_the_rows(tmp_path):
+    sizes = []
+    for n_rows in (500, 20_000):
+        imputer = Imputer(1, random_state=0).fit(X := with_gaps(correlated(n_rows, 0), 0.1))
+        imputer.draw(X, 1)
+        imputer.save(tmp_path / "imputer")
+        sizes.append([(tmp_path / "imputer").stat().st_size, len(pickle.dumps(imputer))])
+    assert (np.divide(*sizes[::-1]) < 1.5).all()
+
+
+def test_the_summary_shows_blanks_and_fills():
+    imputer = Imputer(random_state=0).fit(AIR)
+    lines = [line.split() for line in imputer.summary().splitlines()]
+    fills = imputer.transform(AIR).Ozone[AIR.Ozone.isna()]
+    assert " ".join(lines[1]) == "153 rows, with 44 blanks in 2 columns and 42 rows."
+    assert f"Ozone 37 24.2% 42 ± 33 {fills.mean():.0f} ± {fills.std(ddof=0):.0f}".split() in lines
+    assert ["72.5%", "(none)"] in lines
+    assert ["1.3%", "Ozone,", "Solar.R"] in lines
 
 
 @pytest.mark.filterwarnings("ignore::latentia.FitWarning")

@@ -275,3 +275,11 @@ def test_the_example_saves_a_small_picture(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert runpy.run_path(str(ROOT / "examples" / "old_faithful.py"))["model"].n_components_ == 2
     assert 10_000 < (tmp_path / "faithful.png").stat().st_size < 80_000
+
+
+def test_blanks_shows_each_pattern_with_its_share(ax):
+    X = table("airquality.csv")
+    plots.blanks(Imputer(1).fit(X), X, ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["Ozone", "Solar.R"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["72.5%", "22.9%", "3.3%", "1.3%"]
+    assert ax.collections[0].get_array().tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]

@@ -8,6 +8,7 @@ import numpy as np
 from latentia.fitting.imputation.candidates import TRIAL_COPIES
 from latentia.models.imputation.completion import Completion
 from latentia.models.imputation.coordinates import Coordinates
+from latentia.models.imputation.links import Numbers
 
 _N_FOLDS = 4
 _ENOUGH_ROWS, _ENOUGH_CELLS = 1000, 8000  # Folds are used until either many have been held out.
@@ -53,32 +54,36 @@ def folds_of(
 
 def losses(folds: Sequence[Fold], completions: Sequence[Completion], is_measured: np.ndarray) -> Losses:
     """Of a model for each fold. `is_measured` (C,) marks the columns whose density counts."""
-    squares, deviances = np.hstack(
-        [_by_cell(*pair, bool(is_measured.any())) for pair in zip(folds, completions, strict=True)]
-    )
+    by_fold = [_by_cell(*pair, bool(is_measured.any())) for pair in zip(folds, completions, strict=True)]
     targets, inverse, counts = np.unique(
         np.concatenate([fold.targets for fold in folds]), return_inverse=True, return_counts=True
     )
-    errors = np.log(np.bincount(inverse, squares) / counts + _EXACT)
-    return Losses(
-        errors.mean(), np.where(is_measured[targets], np.bincount(inverse, deviances) / counts, errors).mean()
-    )
+    scaled, plain, deviances = (np.bincount(inverse, own) / counts for own in np.hstack(by_fold))
+    errors = np.log(scaled + _EXACT)
+    # A skewed column is analysed both on its scale and as it was given.
+    error = (errors + np.log(plain + _EXACT)).mean() / 2
+    return Losses(error, error + np.where(is_measured[targets], deviances - errors, 0).mean())
 
 
 def _by_cell(fold: Fold, completion: Completion, with_density: bool) -> np.ndarray:
-    """(2, cells): squared errors and deviances."""
+    """(3, cells): squared errors in the coordinates and in the values, and deviances."""
     coordinates = completion.coordinates
     is_hidden = coordinates.columns[:, None] == fold.targets
-    questions = completion.blocks(
-        coordinates.padded(np.where(is_hidden, np.nan, fold.answers)), None, TRIAL_COPIES
-    )
-    guesses, log_densities = completion.expected(questions)
-    squares = np.where(is_hidden, guesses[: len(is_hidden)] - fold.answers, 0) ** 2
+    questions = coordinates.padded(np.where(is_hidden, np.nan, fold.answers))
+    guesses, log_densities = completion.expected(completion.blocks(questions, None, TRIAL_COPIES))
+    squares = (np.where(is_hidden, guesses[: len(is_hidden)] - fold.answers, 0) ** 2).sum(
+        axis=0
+    ) / is_hidden.sum(axis=0)
+    plain = squares.copy()
+    for first in np.flatnonzero(coordinates.growths):
+        if (
+            isinstance(link := coordinates.links[coordinates.columns[first]], Numbers)
+            and is_hidden[first].any()
+        ):
+            own, right = (
+                link.value_at(points[first, is_hidden[first]]) for points in (guesses, fold.answers)
+            )
+            plain[is_hidden[first]] = ((own - right) / np.ptp(link.value_at(np.array([-1, 1]))) * 2) ** 2
     if with_density:
         log_densities -= completion.log_densities(completion.blocks(fold.answers, None))
-    return np.array(
-        [
-            squares.sum(axis=0) / is_hidden.sum(axis=0),
-            np.minimum(2 * log_densities - np.log(2 * np.pi * np.e), _WORST),
-        ]
-    )
+    return np.array([squares, plain, np.minimum(2 * log_densities - np.log(2 * np.pi * np.e), _WORST)])

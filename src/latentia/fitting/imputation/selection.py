@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.fitting.imputation.candidates import LEAST_RIDGE, Candidate, Fitter
 from latentia.fitting.imputation.held_out import Fold, folds_of, losses
-from latentia.fitting.imputation.products import find_terms
+from latentia.fitting.imputation.terms import Screen
 from latentia.models.latents.partitioned import information
 
 HELD_OUT = "held_out"
@@ -94,9 +94,10 @@ class Selection:
         stride = -(-self.whole.points.shape[1] // _SCREENED_ROWS)
         fitter, first = replace(self.whole, points=self.whole.points[:, ::stride]), single.candidates[0]
         covariance = first.run.parameters.covariances[0, 0]
-        if not len(
-            terms := find_terms(fitter.coordinates, fitter.points, fitter.drawn(first, self.rng), covariance)
-        ):
+        screen = Screen(
+            fitter.coordinates, ~np.isnan(fitter.points), fitter.drawn(first, self.rng), covariance
+        )
+        if not len(terms := screen.terms()):
             return []
         trials = [self._with_terms(single, terms)] if may_be_single else []
         # Terms add little to components that they come nowhere near, as where there are clusters.

@@ -14,6 +14,7 @@ from latentia.core.section import Section
 from latentia.inputs.schema import Schema
 from latentia.models.imputation.links import Categories, Link, Numbers
 
+_FASTEST_GROWTH = 1.5  # Past this, a few rows would be all of a term.
 _LARGEST_FACTOR = 4.0  # Standard deviations. A parabola is not to be trusted further out.
 
 
@@ -74,6 +75,15 @@ class Coordinates:
             outcome: np.unique(places[self.terms[:, 0] == outcome]) for outcome in self.terms[:, 0].tolist()
         }
 
+    @cached_property
+    def growths(self) -> np.ndarray:
+        """By coordinate: how fast the log of a value's distance from its scale's origin grows, or else 0."""
+        growths = np.zeros(self.bounds[-1])
+        for first, link in zip(self.bounds, self.links, strict=False):
+            if isinstance(link, Numbers) and link.scale and not len(link.spikes):
+                growths[first] = np.sign(link.centre[0]) * min(link.spread[0], _FASTEST_GROWTH)
+        return growths
+
     def span(self, column: int) -> slice:
         return slice(*self.bounds[column : column + 2])
 
@@ -93,7 +103,7 @@ class Coordinates:
 
     def with_products(self, points: np.ndarray) -> np.ndarray:
         """Fill them in, in place."""
-        points[self.bounds[-1] :] = products_of(points, self.products)
+        points[self.bounds[-1] :] = products_of(points, self.products, self.growths)
         return points
 
     @cached_property
@@ -183,5 +193,11 @@ def as_factors(points: np.ndarray) -> np.ndarray:
     return points.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR)
 
 
-def products_of(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    return as_factors(points[pairs[:, 0]]) * as_factors(points[pairs[:, 1]])
+def products_of(points: np.ndarray, pairs: np.ndarray, growths: np.ndarray) -> np.ndarray:
+    """On a log-like scale, a coordinate's exponential stands for its square: the value as it was given."""
+    products = as_factors(points[pairs[:, 0]]) * as_factors(points[pairs[:, 1]])
+    for number, (first, second) in enumerate(pairs):
+        if first == second and (growth := growths[first]):
+            logs = growth * as_factors(points[first])
+            products[number] = (np.expm1(logs) - logs) / np.expm1(growth**2 / 2)
+    return products

@@ -18,6 +18,7 @@ from latentia.core.section import Section
 from latentia.families.columns import Scale
 
 _LEAST_CHANCE = 1e-6  # Of a level in a component. Linear fills can take its mean below zero.
+_LITTLE_REST = 0.02
 _GRID = np.linspace(0, 1, 129)[1::2]  # Midpoints on which a range's moments are matched.
 _GRID_REACH = 7.0  # In the component's standard deviations.
 _SLACK = 1e-3  # A ridge, which keeps the tilt finite where no distribution on the values has the moments.
@@ -123,6 +124,11 @@ class Numbers:
         coordinates -= self.centre[:, None]
         return coordinates / self.spread[:, None]
 
+    def value_at(self, first: np.ndarray) -> np.ndarray:
+        """Of the first coordinate, within the observed range."""
+        scaled = first.clip(*self.coordinate_limits[:2]) * self.spread[0] + self.centre[0]
+        return self.scale.back(scaled) if self.scale else scaled
+
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The possible values that are nearest."""
         if self.has_range:
@@ -144,15 +150,20 @@ class Numbers:
         return self.coordinates(self.limits + self.step * np.array([-0.5, 0.5, -0.5, 0.5]))[0]
 
     def log_weights(self, means: np.ndarray, covariances: np.ndarray) -> LogWeights:
-        """The values but the spikes get the distribution nearest to a flat one, or to their observed one,
-        that has the component's mean and variance."""
+        """The rest, beside the spikes, get the component's mean and variance, by tilting the distribution of
+        the observed levels, or a flat one over the range."""
         atoms, n_spikes = self.atoms, len(self.spikes)
         chances = (means[:, 1:] * self.spread[1:] + self.centre[1:]).clip(_LEAST_CHANCE, 1)
-        rest = np.maximum(1 - chances.sum(axis=1), _LEAST_CHANCE)
-        offsets = atoms[:n_spikes, 0] - means[:, :1]
-        shift = -(chances * offsets).sum(axis=1) / rest
-        variance = (covariances[:, 0, 0] - (chances * offsets**2).sum(axis=1)) / rest - shift**2
-        mean, deviation = means[:, 0] + shift, np.sqrt(np.maximum(variance, 1e-3 * covariances[:, 0, 0]))
+        rest, mean, variance = self._rest(chances, means[:, 0], covariances[:, 0, 0])
+        if n_spikes:
+            # Where the spikes have nearly all of a component, its moments say little of the rest.
+            _, overall_mean, overall_variance = self._rest(self.centre[None, 1:], np.zeros(1), np.ones(1))
+            trust = rest**2 / (rest**2 + _LITTLE_REST**2)
+            mean, variance = (
+                trust * own + (1 - trust) * overall
+                for own, overall in ((mean, overall_mean), (variance, overall_variance))
+            )
+        deviation = np.sqrt(variance)
         logs = _half_distances(atoms, means, covariances)
         logs[:, :n_spikes] += np.log(chances / rest[:, None])
         if not self.has_range:
@@ -179,6 +190,18 @@ class Numbers:
             mean, slope / deviation + pulls[:, 0], curvature / deviation**2 - precisions[:, 0, 0]
         ]
         return LogWeights(logs, parabola)
+
+    def _rest(
+        self, chances: np.ndarray, mean: np.ndarray, variance: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The share, mean and variance of the first coordinate without the spikes, which have `chances`."""
+        share, offsets = (
+            np.maximum(1 - chances.sum(axis=1), _LEAST_CHANCE),
+            self.atoms[: len(self.spikes), 0] - mean[:, None],
+        )
+        shift = -(chances * offsets).sum(axis=1) / share
+        left = (variance - (chances * offsets**2).sum(axis=1)) / share - shift**2
+        return share, mean + shift, np.maximum(left, 1e-3 * variance)
 
     def saved(self) -> Document:
         arrays = ("spikes", "centre", "spread", "levels", "counts", "limits")
@@ -228,7 +251,7 @@ def _half_distances(atoms: np.ndarray, means: np.ndarray, covariances: np.ndarra
 
 def _tilt(units: np.ndarray, log_base: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For points u (K, points): the a, b and c for which base x exp(c + a u - b u^2 / 2) is a distribution
-    of mean 0 and variance 1."""
+    of mean 0 and variance 1. With b below 0 its tails would rise, so the variance may be less."""
     moments = np.stack([units, (1 - units**2) / 2], axis=1)
     tilts = np.tile([0.0, 1.0], (len(units), 1))
     for _ in range(_MOST_NEWTON_STEPS):
@@ -238,9 +261,11 @@ def _tilt(units: np.ndarray, log_base: np.ndarray) -> tuple[np.ndarray, np.ndarr
             :, :, None
         ]
         gradients = errors + _SLACK * (tilts - [0, 1])
+        is_held = (tilts[:, 1] <= 0) & (gradients[:, 1] > 0)
+        gradients[is_held, 1] = hessians[is_held, 0, 1] = hessians[is_held, 1, 0] = 0
         steps = np.linalg.solve(hessians + _SLACK * np.eye(2), gradients[..., None])[..., 0]
         decrements = np.sqrt(np.abs(np.vecdot(steps, gradients)))
-        tilts -= steps / np.maximum(4 * decrements, 1)[:, None]
+        tilts = np.maximum(tilts - steps / np.maximum(4 * decrements, 1)[:, None], [-np.inf, 0])
         if decrements.max() < 1e-2:
             break
     slope, curvature = tilts.T
