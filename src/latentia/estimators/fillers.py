@@ -19,7 +19,7 @@ from latentia.engine import settings
 from latentia.estimators import findings
 from latentia.estimators.mixture import Mixture, MixtureEstimator
 from latentia.estimators.summary import Findings, TextTable
-from latentia.fitting.imputation.columns import training_cells
+from latentia.fitting.imputation.columns import digest_of, training_cells
 from latentia.fitting.imputation.selection import HELD_OUT
 from latentia.fitting.imputation.uncertainty import drawn_models
 from latentia.fitting.options import Options
@@ -105,7 +105,7 @@ class MixtureFiller:
         if not n_replicates:
             return cls(mixture)
         found = replicates(mixture.model_, source, options, n_replicates, mixture._generator(None))
-        digest = None if source.is_weighted else training_cells(mixture.model_.schema, source).digest().hex()
+        digest = digest_of(training_cells(mixture.model_.schema, source))
         return cls(mixture, found, digest) if len(found) == n_replicates else cls(mixture)
 
     @property
@@ -135,7 +135,7 @@ class MixtureFiller:
         model, refits = self.model, self.refits
         for own in refits:  # The mixture may have been edited since.
             model.model.check(own, "The replicates' {}".format)
-        if count > len(refits) and training_cells(model.schema, source).digest().hex() == self.digest:
+        if count > len(refits) and digest_of(training_cells(model.schema, source)) == self.digest:
             refits = refits + replicates(model, source, options, count - len(refits), rng)
         return (
             replace(model, parameters=refits[number])

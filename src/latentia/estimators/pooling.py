@@ -3,6 +3,7 @@
 from __future__ import annotations  # help() then shows the types' short names.
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, Protocol, overload, runtime_checkable
 
 import numpy as np
@@ -70,7 +71,8 @@ class Pooled(NamedTuple):
     @property
     def p_value(self) -> np.ndarray:
         """Two-sided, against zero."""
-        statistic = np.abs(self.estimate) / np.maximum(self.standard_error, 1e-300)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = np.abs(self.estimate) / self.standard_error
         return np.asarray(2 * stdtr(np.minimum(self.degrees_of_freedom, _MOST_FREEDOM), -statistic))[()]
 
     @property
@@ -174,6 +176,10 @@ def _by_rubins_rules(
         raise InputError(
             "Pooling needs an estimate and a variance, not negative, from each of at least two tables"
         )
+    if not (is_finite := np.isfinite(estimates + variances).reshape(len(estimates), -1).all(axis=1)).all():
+        raise InputError(
+            f"The analysis of table {is_finite.argmin()} has an estimate or a variance that is not finite"
+        )
     complete_freedom = np.inf if complete_freedom is None else complete_freedom
     if not complete_freedom > 0:
         raise InputError(f"complete_freedom must be above 0, not {complete_freedom!r}")
@@ -192,6 +198,6 @@ def _by_rubins_rules(
 
 
 def tails(level: float) -> tuple[float, float]:
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     return (1 - level) / 2, (1 + level) / 2

@@ -59,6 +59,8 @@ def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes 
         if column is None
         else dict[Hashable, str](enumerate(schema.names)).get(column, column)
     )
+    if column is None and not any(counts.values()):
+        raise InputError("The table has no blanks, so there are no filled values to plot")
     if name not in counts:
         raise InputError(f"The model has no column {column!r} to plot. Its columns are {listing(counts, 20)}")
     slot = [own.name for own in schema.fields].index(name)

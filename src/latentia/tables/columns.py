@@ -197,7 +197,10 @@ class _Spellings:
         fitting = [name for name in allowed if fits[name][self.filled].all()]
         if not fitting:
             best = max(allowed, key=lambda name: self.counts[fits[name]].sum())
-            reason = f"is not a {noun}, or not written like the others. Correct it, or leave the column out"
+            reason = (
+                f"is not a {noun}, or not written like the others. "
+                "Correct it, leave the column out, or give it the categorical family"
+            )
             return self._refuse(self.filled & ~fits[best], reason)
         if len(fitting) == 1:
             return replace(read(fitting[0]), convention=fitting[0])

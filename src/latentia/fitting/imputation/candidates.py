@@ -61,7 +61,7 @@ class Fitter:
         self, single: Candidate, count: int, weights: np.ndarray, rng: np.random.Generator, n_starts: int
     ) -> Candidate:
         rows = np.flatnonzero(weights)
-        filled = single.completion(self.n_jobs).expected(self._blocks)[0][:, rows]
+        filled = self.filled(single)[:, rows]
         places, uniforms = (
             np.ascontiguousarray(filled.clip(-_FARTHEST, _FARTHEST)),
             rng.random((n_starts, count, _SEEDS_TRIED)),
@@ -124,6 +124,10 @@ class Fitter:
         return Candidate(
             model, engine.climb(replace(model, anchor=start), LatentRows(blocks, weights), start)[0]
         )
+
+    def filled(self, straight: Candidate) -> np.ndarray:
+        """The points, with conditional means in their blanks."""
+        return straight.completion(self.n_jobs).expected(self._blocks)[0]
 
     def drawn(self, straight: Candidate, rng: np.random.Generator) -> np.ndarray:
         """The points, with draws in their blanks."""

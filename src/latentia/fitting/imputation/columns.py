@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import NamedTuple, TypeAlias
 
@@ -32,9 +33,9 @@ from latentia.fitting.screening.survey import thinned
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.inference import plain
-from latentia.inputs.layout import Choice, as_recoding, plan_for
+from latentia.inputs.layout import Choice, Plan, as_recoding, plan_for
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import Field, Schema
+from latentia.inputs.schema import LARGEST_VALUE, Field, Schema
 from latentia.models.fitted.imputation import cell_blocks
 from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.links import Categories, Link, Numbers
@@ -44,6 +45,7 @@ Bounds: TypeAlias = Mapping[Hashable, Pair] | Pair | None
 
 _MOST_CELLS, _FEWEST_KEPT = 2**24, 50_000  # A larger table is fitted on a sample, of at least these rows.
 _SCALE_ROWS = 2000
+_CELLS_FOR_EACH_LEVEL = 50
 _POSITIVE, _COUNTS = (Lognormal, Gamma, Exponential), (Poisson, NegativeBinomial, Binomial)
 _LINKED = (Gaussian, Beta, Bernoulli, Categorical, Ordinal, *_POSITIVE, *_COUNTS)
 
@@ -71,8 +73,15 @@ def training_cells(schema: Schema, source: Input) -> Block:
     return replace(block, values=block.all_columns())
 
 
+def digest_of(training: Block) -> str | None:
+    """The same for any order of the rows. Unequal weights give none, as `draw` is not given them."""
+    if training.weights is not None and (training.weights != 1).any():
+        return None
+    return Block(np.nan_to_num(np.sort(training.values), nan=np.inf) + 0.0).digest().hex()
+
+
 def linked(source: Input, family: FamilyChoice, bounds: Bounds) -> Linked:
-    plan = plan_for(source, family)
+    _check_named(source, plan := plan_for(source, family))
     fields = tuple(_field(source.head, place, choice) for place, choice in plan.choices.items())
     schema = Schema(plan.names, plan.library, fields, dict(plan.left_out), dict(plan.constants))
     stated, training = stated_bounds(schema, source.head, bounds), training_cells(schema, source)
@@ -84,7 +93,7 @@ def linked(source: Input, family: FamilyChoice, bounds: Bounds) -> Linked:
     for slot, (field, cells) in enumerate(zip(fields, training.values, strict=True)):
         choice, (low, high) = plan.choices[field.place], stated.get(slot, (-np.inf, np.inf))
         seen = cells[(cells >= low) & (cells <= high)]
-        if not len(seen) or seen.min() == seen.max():
+        if not len(seen) or np.ptp(seen) < 1 / LARGEST_VALUE:
             if slot in stated and len(seen) < (~np.isnan(cells)).sum():
                 raise InputError(
                     f"Column {field.name!r} has no two values within its bounds, {low:g} to {high:g}"
@@ -94,7 +103,7 @@ def linked(source: Input, family: FamilyChoice, bounds: Bounds) -> Linked:
                 schema.constants[field.name] = (
                     field.levels[int(seen[0])] if field.levels else plain(float(seen[0]))
                 )
-        elif field.levels and not isinstance(choice.recoding.family, Ordinal):
+        elif field.levels and not _needs_order(choice, len(field.levels), len(seen)):
             links[slot] = indicator_link(cells, len(field.levels))
         else:
             links[slot] = link = numbers_link(seen, _given(choice, field, stated.get(slot)))
@@ -163,6 +172,22 @@ def _field(head: Chunk, place: int, choice: Choice) -> Field:
     return Field(head.title(place), place, Role.MODELLED, "auto", choice.reason, levels)
 
 
+def _needs_order(choice: Choice, n_levels: int, n_cells: int) -> bool:
+    """With enough cells, ordered words are better off with an indicator each."""
+    is_scarce = n_levels > MOST_INDICATED or n_cells < _CELLS_FOR_EACH_LEVEL * n_levels
+    return isinstance(choice.recoding.family, Ordinal) and is_scarce
+
+
+def _check_named(source: Input, plan: Plan) -> None:
+    """Refuse cells that a named family does not take."""
+    named = {place: own for place, own in plan.choices.items() if not own.is_automatic and not own.levels}
+    if named:
+        layout = replace(plan, choices=named).layout()
+        source.chunks.transient(partial(layout.schema.cut, groups=layout.groups, n_components=1)).collect(
+            lambda _: None
+        )
+
+
 def _given(choice: Choice, field: Field, bounds: tuple[float, float] | None) -> Given:
     if field.levels:
         return Given((0, len(field.levels) - 1), is_discrete=True, has_scale=False)
@@ -194,7 +219,7 @@ def _with_needed_scales(links: list[Link], cells: np.ndarray, is_free: Sequence[
     points = [link.coordinates(column) for link, column in zip(links, sample, strict=True)]
     firsts = np.cumsum([0, *map(len, points)])
     covariance = np.cov(np.vstack([*points, sample[list(scaled)]]))
-    spreads = np.sqrt(covariance.diagonal()) + 1e-300
+    spreads = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
     precision = np.linalg.inv(covariance / np.outer(spreads, spreads) + 1e-4 * np.eye(len(spreads)))
     for number, (slot, link) in enumerate(scaled.items()):
         assert link.scale

@@ -11,7 +11,8 @@ from latentia.engine import settings
 from latentia.families import FamilyChoice
 from latentia.fitting.imputation.calibration import calibrated
 from latentia.fitting.imputation.candidates import Fitter
-from latentia.fitting.imputation.columns import Bounds, linked, training_points
+from latentia.fitting.imputation.columns import Bounds, digest_of, linked, training_points
+from latentia.fitting.imputation.ranges import with_open_ends
 from latentia.fitting.imputation.relations import find_relations
 from latentia.fitting.imputation.selection import FEWEST_ROWS, HELD_OUT, Selection, Trial
 from latentia.fitting.options import Options
@@ -50,7 +51,7 @@ def fit_imputation(
 
         rows = _selection_rows(points, max(_SELECTION_ROWS, _ROWS_FOR_EACH * max(counts or [1])), rng)
         criterion = specification.criterion or (HELD_OUT if len(rows) >= FEWEST_ROWS else "bic")
-        trials = Selection(
+        selection = Selection(
             fitter=whole if len(rows) == len(weights) else replace(whole, points=points[:, rows]),
             weights=weights[rows],
             whole=whole,
@@ -58,9 +59,15 @@ def fit_imputation(
             criterion=criterion,
             n_starts=options.n_init if isinstance(options.n_init, int) else 1,
             rng=rng,
-        ).trials(counts)
+        )
+        trials = selection.trials(counts)
 
         model, first = trials[0].candidates[0]
+        single, sample = selection.single.candidates[0], selection.fitter
+        opened = with_open_ends(
+            model.coordinates, single.run.parameters, sample.filled(single), np.isnan(sample.points)
+        )
+        model = replace(model, coordinates=opened)
         kept = affordable_rows(model.coordinates, points)
         whole = whole if kept.step == 1 else replace(whole, points=points[:, kept])
         blocks = whole.blocks(model.coordinates, first.parameters, rng)
@@ -75,9 +82,9 @@ def fit_imputation(
         calibration=calibration,
         relations=relations,
         evidence=np.maximum(~np.isnan(whole.points[coordinates.bounds[:-1]]) @ weights[kept], 1),
-        digest=training.digest().hex() if training.weights is None else None,
+        digest=digest_of(training),
         criterion=criterion,
-        scores=tuple(_score(trial, criterion) for trial in trials),
+        scores=tuple(_score(trial, criterion) for trial in trials if np.isfinite(trial.loss)),
         diagnostics=replace(diagnostics, notes=(*schema.notes(), *notes)),
         n_jobs=options.n_jobs,
     )
@@ -97,7 +104,7 @@ def _selection_rows(points: np.ndarray, size: int, rng: np.random.Generator) -> 
 
 def _measured(coordinates: Coordinates, relations: Sequence[Relations]) -> np.ndarray:
     """The columns that have a density, given the others."""
-    is_measured = coordinates.supports.has_range & [not link.has_indicators for link in coordinates.links]
+    is_measured = coordinates.supports.has_range.copy()
     for own in relations:
         is_measured[own.columns] = False
     return is_measured

@@ -86,4 +86,7 @@ def _by_cell(fold: Fold, completion: Completion, with_density: bool) -> np.ndarr
             plain[is_hidden[first]] = ((own - right) / np.ptp(link.value_at(np.array([-1, 1]))) * 2) ** 2
     if with_density:
         log_densities -= completion.log_densities(completion.blocks(fold.answers, None))
+        # A spike has a chance, and its density would grow without end.
+        is_spike = np.r_[False, np.diff(coordinates.columns) == 0][:, None] & is_hidden & (fold.answers > 0)
+        log_densities[is_spike.any(axis=0)] = 0
     return np.array([squares, plain, np.minimum(2 * log_densities - np.log(2 * np.pi * np.e), _WORST)])

@@ -18,7 +18,7 @@ _MOST_STRAYS = 0.002  # Of the cells. More are a group.
 _SCALE_ROWS = 1000
 _LOG_RATIO = 4  # Positive values that span this ratio have zero as their origin.
 _CAPS = (1.0, 100.0)  # Shares and percentages.
-_OPEN_REACH = 3  # How many ranges past the cells a blank may go, where the user has set no bound.
+_OPEN_REACH = 100  # How many ranges past the cells a blank may go, where the user has set no bound.
 
 
 class Given(NamedTuple):

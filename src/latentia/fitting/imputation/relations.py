@@ -1,6 +1,7 @@
 """Finding the exact relations among columns of numbers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ _MOST_ROWS = 2000  # That a relation is looked for in. It must then hold in all.
 _SPARE_ROWS = 10
 _NEIGHBOURS = (3, 7, 15)  # Tried with a column, where few rows are complete.
 _LEAST_EXPLAINED = 0.7  # Of its variance, for that to be worth trying.
+_FEWEST_PARTS, _MOST_PARTS, _FEWEST_ROWS = 2, 200, 4  # Of a total beside its parts.
 _FEW_STEPS = 30
 _SINGLE = float(np.finfo(np.float32).eps)
 _SIMPLE = 12  # Coefficients near a multiple of 1 / 12 are taken to be that.
@@ -33,23 +35,30 @@ def find_relations(
     numbers = {
         column: link for column, link in enumerate(links) if isinstance(link, Numbers) and is_number[column]
     }
-    positive = [
-        column for column, link in numbers.items() if len(link.levels) != 2 and np.nanmin(cells[column]) > 0
+    amounts = [
+        column
+        for column, link in numbers.items()
+        if link.ends[0] >= 0 and (link.has_range or (link.values > 0).sum() > 1)
     ]
     found: list[_Relation] = []
-    for is_product, columns in ((False, list(numbers)), (True, positive)):
-        values = np.log(cells[columns]) if is_product else cells[columns]
+    for is_product, columns in ((False, list(numbers)), (True, amounts)):
+        values = (
+            np.log(np.where(cells[columns] > 0, cells[columns], np.nan)) if is_product else cells[columns]
+        )
         steps = np.array([numbers[column].step for column in columns])
         for own, total in _among(values, steps, is_product):
             coefficients = np.zeros(len(cells))
             coefficients[columns] = own
-            if _is_new(relation := _Relation(coefficients, total, is_product), found, cells):
+            relation = _Relation(coefficients, total, is_product)
+            if (not is_product or _zeros_agree(coefficients, cells)) and _is_new(relation, found, cells):
                 found.append(relation)
     return tuple(_grouped(found, numbers))
 
 
 def _among(values: np.ndarray, steps: np.ndarray, are_logs: bool) -> Iterator[tuple[np.ndarray, float]]:
     """Linear relations among the values (C, rows), each as its coefficients and their total."""
+    if not are_logs:
+        yield from _sums_of_neighbours(values, steps)
     for group in _groups(values) if len(values) > 1 else ():
         rows = np.flatnonzero(~np.isnan(values[group]).any(axis=0))
         sample = values[np.ix_(group, rows[:: len(rows) // _MOST_ROWS + 1])]
@@ -63,6 +72,39 @@ def _among(values: np.ndarray, steps: np.ndarray, are_logs: bool) -> Iterator[tu
             coefficients[group[column]] = 1
             if relation := _checked(coefficients, values, steps, are_logs):
                 yield relation
+
+
+def _sums_of_neighbours(values: np.ndarray, steps: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Totals just before or after their parts. So few are tried that a handful of rows can bear one out."""
+    if len(values) < 3:
+        return
+    means, is_seen = np.nanmean(values, axis=1), ~np.isnan(values)
+    errors = np.nanstd(values, axis=1) * np.sqrt(1 / is_seen.sum(axis=1) - 1 / values.shape[1])
+    for total, direction in product(range(len(values)), (-1, 1)):
+        parts = np.arange(total + direction, len(values) if direction > 0 else -1, direction)[:_MOST_PARTS]
+        gaps, allowed = (
+            np.abs(means[parts].cumsum() - means[total]),
+            np.sqrt((errors[parts] ** 2).cumsum() + errors[total] ** 2),
+        )
+        for last in np.argsort(gaps)[:2]:
+            own = [total, *parts[: last + 1]]
+            if (
+                last >= _FEWEST_PARTS
+                and gaps[last] < 10 * allowed[last]
+                and is_seen[own].all(axis=0).sum() >= _FEWEST_ROWS
+            ):
+                coefficients = np.zeros(len(values))
+                coefficients[own], coefficients[total] = -1, 1
+                # Without the steps, no rounding is allowed for.
+                if (relation := _checked(coefficients, values, 0 * steps, False)) and not relation[1]:
+                    yield relation
+
+
+def _zeros_agree(coefficients: np.ndarray, cells: np.ndarray) -> bool:
+    """Whether one side of a product is zero just where the other is."""
+    is_complete = ~np.isnan(cells[coefficients != 0]).any(axis=0)
+    left, right = ((cells[side] == 0).any(axis=0) for side in (coefficients > 0, coefficients < 0))
+    return bool((left == right)[is_complete].all())
 
 
 def _resolution(sample: np.ndarray, steps: np.ndarray, are_logs: bool) -> Resolution:
@@ -121,8 +163,21 @@ def _checked(
         middle = float(np.median(sums))
         total = 0.0 if abs(middle) <= sums.std() + 1e-9 * spread else middle
         if (np.abs(sums - total) <= slack).all() and sums.std() < 0.05 * spread:
-            return own, total
+            return (own, total) if _is_general(own[used], terms, values[used]) else None
     return None
+
+
+def _is_general(coefficients: np.ndarray, complete: np.ndarray, values: np.ndarray) -> bool:
+    """A few distinct rows may be special, as where a question is asked only after some answers.
+
+    Then each column's other cells must lie within what the relation allows.
+    """
+    if np.unique(complete[:, :_MOST_ROWS], axis=1).shape[1] > _SPARE_ROWS:
+        return True
+    ends = np.sort(coefficients[:, None] * np.c_[np.nanmin(values, axis=1), np.nanmax(values, axis=1)])
+    allowed = np.median(coefficients @ complete) - (ends.sum(axis=0) - ends)[:, ::-1]
+    slack = 1e-6 * np.ptp(ends)
+    return bool((ends[:, 0] >= allowed[:, 0] - slack).all() and (ends[:, 1] <= allowed[:, 1] + slack).all())
 
 
 def _is_new(relation: _Relation, found: list[_Relation], cells: np.ndarray) -> bool:

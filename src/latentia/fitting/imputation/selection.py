@@ -53,7 +53,7 @@ class Selection:
 
     def trials(self, counts: Sequence[int] | None) -> list[Trial]:
         """The chosen one first. Without `counts`, the number grows while that helps."""
-        single = self._best_single()
+        single = self.single
         tried = self._by_count(single, counts)
         best = _smallest_good(tried)
         if curved := self._curved(single, best, may_be_single=counts is None or 1 in counts):
@@ -62,7 +62,9 @@ class Selection:
                 best = _smallest_good(curved)
         return [best, *(trial for trial in tried if trial is not best)]
 
-    def _best_single(self) -> Trial:
+    @cached_property
+    def single(self) -> Trial:
+        """One Gaussian, with the best ridge."""
         n_seen, size = (~np.isnan(self.fitter.points)).sum(axis=1).min(), len(self.fitter.points)
         if len(self.weights) < FEWEST_ROWS or self.criterion != HELD_OUT:
             return self._single(LEAST_RIDGE if n_seen > size else float(size))

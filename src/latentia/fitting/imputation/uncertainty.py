@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from latentia.fitting.imputation.candidates import Fitter
-from latentia.fitting.imputation.columns import training_cells, training_points
+from latentia.fitting.imputation.columns import digest_of, training_cells, training_points
 from latentia.fitting.imputation.fit import affordable_rows
 from latentia.fitting.options import Options
 from latentia.inputs.opening import Input
@@ -25,7 +25,7 @@ def drawn_models(
     If they are the training rows, each is a refit to them under random weights: the Bayesian bootstrap.
     """
     training = training_cells(fitted.schema, source)
-    if training.digest().hex() != fitted.digest:
+    if digest_of(training) != fitted.digest:
         n_rows = float(fitted.evidence[is_wanted].min(initial=fitted.evidence.max()))
         while True:
             yield _with(fitted, _from_posterior(fitted, n_rows, rng), n_fits=1)

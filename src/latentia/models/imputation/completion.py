@@ -20,6 +20,7 @@ from latentia.models.imputation.latent import Copies, Densities, Gaussians
 
 #: Of a row with a blank parent. Fewer would leave its fills nearer to those of a model without products.
 N_COPIES = 24
+_MOST_EXTRAPOLATING = 2  # Components. With more, each holds only near its own rows.
 _MOST_COPIED_CELLS = 2**18  # In one block.
 
 
@@ -200,8 +201,10 @@ class Completion:
     def _arguments(
         self, wanted: np.ndarray
     ) -> tuple[tuple[np.ndarray, np.ndarray], completion.Supports, completion.Weights]:
-        whole = self.densities.whole
-        return (whole.means, whole.inverses), self.coordinates.supports, self._weights_of(wanted)
+        whole, supports = self.densities.whole, self.coordinates.supports
+        if self.gaussians.n_components > _MOST_EXTRAPOLATING:
+            supports = supports._replace(limits=np.ascontiguousarray(supports.limits[:, [0, 1, 0, 1]]))
+        return (whole.means, whole.inverses), supports, self._weights_of(wanted)
 
     def _weights_of(self, wanted: np.ndarray) -> completion.Weights:
         if (key := wanted.tobytes()) not in self._weights:

@@ -20,6 +20,7 @@ from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Arranged, Ellipses
 from latentia.models.imputation.coordinates import Coordinates
 
+_FLOOR = 1e-11  # Exact relations leave no variance, and the prior of a vast table next to none.
 _LOG_2_PI = float(np.log(2 * np.pi))
 
 
@@ -172,6 +173,7 @@ class LatentMixture(Model[Gaussians, Moments, LatentRows]):
         counts = statistics.weight
         kept = (counts / (counts + self.prior_rows))[..., None, None]
         covariances = kept * statistics.covariance + (1 - kept) * self.prior_covariance
+        covariances += _FLOOR * np.eye(self.coordinates.size)
         if len(self.coordinates.terms):
             covariances = _with_terms_only(covariances, self.coordinates)
         return Gaussians((counts + 1) / (counts + 1).sum(), statistics.mean, covariances)

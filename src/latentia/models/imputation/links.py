@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from latentia.core.archive import Document
 from latentia.core.domains import Domain, above, non_negative
@@ -21,8 +21,9 @@ _LEAST_CHANCE = 1e-6  # Of a level in a component. Linear fills can take its mea
 _LITTLE_REST = 0.02
 _GRID = np.linspace(0, 1, 129)[1::2]  # Midpoints on which a range's moments are matched.
 _GRID_REACH = 7.0  # In the component's standard deviations.
-_SLACK = 1e-3  # A ridge, which keeps the tilt finite where no distribution on the values has the moments.
-_MOST_NEWTON_STEPS = 50
+_SLACK = 1e-4  # A ridge, which keeps the tilt finite where no distribution on the values has the moments.
+_MOST_NEWTON_STEPS, _SETTLED = 30, 1e-5
+_STEP_LENGTHS = 0.2 ** np.arange(6)
 
 
 class LogWeights(NamedTuple):
@@ -169,7 +170,7 @@ class Numbers:
         if not self.has_range:
             points = atoms[n_spikes:, 0]
             units = (points - mean.clip(points[0], points[-1])[:, None]) / deviation[:, None]
-            log_base = np.log(self.counts) - np.maximum(np.abs(units) - _GRID_REACH, 0) ** 2
+            log_base = np.log(self.counts)
             slope, curvature, level = _tilt(units, log_base)
             logs[:, n_spikes:] += log_base + (level + units.T * (slope - curvature * units.T / 2)).T
             return LogWeights(logs)
@@ -252,21 +253,26 @@ def _half_distances(atoms: np.ndarray, means: np.ndarray, covariances: np.ndarra
 def _tilt(units: np.ndarray, log_base: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For points u (K, points): the a, b and c for which base x exp(c + a u - b u^2 / 2) is a distribution
     of mean 0 and variance 1. With b below 0 its tails would rise, so the variance may be less."""
-    moments = np.stack([units, (1 - units**2) / 2], axis=1)
-    tilts = np.tile([0.0, 1.0], (len(units), 1))
+    moments, every = np.stack([units, (1 - units**2) / 2], axis=1), np.arange(len(units))
+
+    def best_of(tilts: np.ndarray) -> np.ndarray:
+        """Of some for each (K, tried, 2), by the convex function whose gradient is the moments' error."""
+        totals = np.logaddexp.reduce(log_base + tilts @ moments, axis=2)
+        return tilts[every, (totals + _SLACK * (tilts**2).sum(axis=2) / 2).argmin(axis=1)]
+
+    tilts = best_of(np.tile([[0.0, 0.0], [0.0, 1.0]], (len(units), 1, 1)))
     for _ in range(_MOST_NEWTON_STEPS):
-        chances = softmax(log_base + (tilts[:, None] @ moments)[:, 0], axis=1)
+        logs = log_base + (tilts[:, None] @ moments)[:, 0]
+        chances = np.exp(logs - logs.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
         errors = np.vecdot(moments, chances[:, None])
-        hessians = (moments * chances[:, None]) @ moments.swapaxes(1, 2) - errors[:, None] * errors[
-            :, :, None
-        ]
-        gradients = errors + _SLACK * (tilts - [0, 1])
+        hessians = (moments * chances[:, None]) @ moments.mT - errors[:, None] * errors[:, :, None]
+        gradients = errors + _SLACK * tilts
         is_held = (tilts[:, 1] <= 0) & (gradients[:, 1] > 0)
         gradients[is_held, 1] = hessians[is_held, 0, 1] = hessians[is_held, 1, 0] = 0
         steps = np.linalg.solve(hessians + _SLACK * np.eye(2), gradients[..., None])[..., 0]
-        decrements = np.sqrt(np.abs(np.vecdot(steps, gradients)))
-        tilts = np.maximum(tilts - steps / np.maximum(4 * decrements, 1)[:, None], [-np.inf, 0])
-        if decrements.max() < 1e-2:
+        if np.abs(np.vecdot(steps, gradients)).max() < _SETTLED:
             break
+        tilts = best_of(np.maximum(tilts[:, None] - _STEP_LENGTHS[:, None] * steps[:, None], [-np.inf, 0]))
     slope, curvature = tilts.T
     return slope, curvature, -logsumexp(log_base + (units.T * (slope - curvature * units.T / 2)).T, axis=1)

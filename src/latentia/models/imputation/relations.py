@@ -48,10 +48,12 @@ class Relations:
         steps = np.array([link.step + 1e-9 * np.ptp(link.limits) for link in self.links])
         (lowest, highest), active = self._ends, np.arange(len(rows))
         while len(active):
-            values[active] = own = self._projected(values[active], is_free[active])
+            values[active] = own = self._projected(
+                self._with_zeros(values[active], is_free[active]), is_free[active]
+            )
             can_move = is_free[active] & ~self._determined(own, is_free[active])
             nearest = np.array(
-                [link.nearest(column) for link, column in zip(self.links, own.T, strict=True)]
+                [_nearest(link, column) for link, column in zip(self.links, own.T, strict=True)]
             ).T
             is_outside = (own < lowest) | (own > highest)
             is_coarse, n_steps = self._ranges < _FEW_STEPS * steps, np.abs(own - lowest) / steps
@@ -69,6 +71,22 @@ class Relations:
             kind = "a product of powers" if is_product else "a linear function"
             found.append(f"{last!r} is {kind} of {listing(others, 8)}")
         return found
+
+    def _with_zeros(self, values: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+        """Where only one side of a product is zero, the other becomes so if it can. Else the zero goes."""
+        middles = np.array([link.limits[:2].mean() for link in self.links])
+        can_vanish = is_free & [link.ends[0] == 0 for link in self.links]
+        for coefficients in self.coefficients[self.are_products]:
+            for side, other in ((coefficients > 0, coefficients < 0), (coefficients < 0, coefficients > 0)):
+                is_zero = (values == 0) & side
+                is_lone = (is_zero.any(axis=1) & ~((values == 0) & other).any(axis=1))[:, None]
+                follows = is_lone & can_vanish & other
+                values = np.where(
+                    follows,
+                    0,
+                    np.where(is_lone & is_zero & is_free & ~follows.any(axis=1)[:, None], middles, values),
+                )
+        return values
 
     def _linearized(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The errors (rows, R) and their slopes (rows, R, V). A product needs positive factors."""
@@ -104,7 +122,7 @@ class Relations:
     @cached_property
     def _ends(self) -> np.ndarray:
         """(2, V) the least and the greatest possible values."""
-        return np.transpose([link.ends for link in self.links])
+        return np.transpose([_nearest(link, np.array([-np.inf, np.inf])) for link in self.links])
 
     @cached_property
     def _ranges(self) -> np.ndarray:
@@ -142,6 +160,13 @@ class Relations:
             saved.array("totals", Domain((n_relations,))),
             saved.flags("are_products", (n_relations,)),
         )
+
+
+def _nearest(link: Numbers, values: np.ndarray) -> np.ndarray:
+    """A small total can call for a part below all that were seen, down to zero."""
+    values = values.clip(*link.ends) if link.ends[0] < 0 else values.clip(0, link.ends[1])
+    is_open = link.has_range and not len(link.spikes) and (link.limits[:2] != link.limits[2:]).any()
+    return on_grid(values, link.step) if is_open else link.nearest(values)
 
 
 def _pseudoinverse(slopes: np.ndarray) -> np.ndarray:
