@@ -117,7 +117,12 @@ class Relations:
 
     def _room(self, values: np.ndarray) -> np.ndarray:
         """Amounts change in proportion to their size, so a zero stays one and none turns negative."""
-        return (np.abs(values - self._ends[0]) + _LEAST_ROOM * self._ranges) * self._ranges
+        units = (
+            self._ranges
+            if self.are_products.any()
+            else 1 / np.abs(self.coefficients).max(axis=0).clip(1e-300)
+        )
+        return (np.abs(values - self._ends[0]) + _LEAST_ROOM * self._ranges) * units
 
     @cached_property
     def _ends(self) -> np.ndarray:
