@@ -20,6 +20,7 @@ MODULES = [
     "video",
     "shapes",
     "tables",
+    "imputation",
     "files",
     "scale",
 ]

@@ -68,26 +68,4 @@ def mixed_columns():
     )
 
 
-def imputation():
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
-
-    X = clusters(50_000, 10, 4, 2)
-    gapped = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
-    peer = IterativeImputer(random_state=0)
-    theirs, their_error = best(lambda: peer.fit_transform(gapped), 1), np.std(peer.transform(gapped) - X)
-    for name, options in (
-        ("the defaults", {}),
-        ("K=4, no replicates", {"n_components": 4, "n_replicates": 0}),
-    ):
-        imputer = latentia.Imputer(**options, random_state=0)
-        ours, error = (
-            best(lambda imputer=imputer: imputer.fit_transform(gapped), 1),
-            np.std(imputer.transform(gapped) - X),
-        )
-        yield Row(
-            f"Imputing 50,000 x 10, {name}", ours, "`IterativeImputer`", theirs, 2, error <= their_error
-        )
-
-
-GROUPS = [command, mixed_columns, imputation]
+GROUPS = [command, mixed_columns]

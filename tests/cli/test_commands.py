@@ -307,3 +307,12 @@ def test_impute_takes_bounds(run, facts):
     ).assign(Score=lambda frame: frame.Score + np.linspace(0, 0.1, 200)).to_csv("t.csv", index=False)
     facts("impute", "t.csv", "--bounds", "score=:6", "--draws", 3, "-o", "o.csv")
     assert pd.read_csv("o.csv").Score[np.tile(pd.read_csv("t.csv").Score.isna(), 3)].max() <= 6
+
+
+def test_one_family_for_all_columns_but_the_excluded(facts):
+    path, options = TABLES / "penguins.csv", ["-k", 2, "--exclude", "Species,island,year", "-o", "o.csv"]
+    found = facts("cluster", path, *options, "--family", "gaussian", "--family", "sex=categorical")
+    measured = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+    assert found["columns"] == dict.fromkeys(measured, "gaussian") | {"sex": "categorical"}
+    assert found["covariance_type"] == "full"
+    assert pd.read_csv("o.csv").species.equals(pd.read_csv(path).species)

@@ -149,10 +149,10 @@ def with_nan(array):
         ("hmm-poisson", ["structure", "parameters", "transmat"]),
         ("hmm-poisson", ["structure", "prior_counts", "transmat"]),
         ("imputer-mixture", ["mixture", "fit", "families", 0, "parameters", "means"]),
-        ("imputer-relations", ["model", "parameters", "covariances"]),
+        ("imputer-relations", ["model", "prior", "covariance"]),
         ("imputer-relations", ["model", "links", 0, "limits"]),
         ("imputer-relations", ["model", "links", 5, "shares"]),
-        ("imputer-relations", ["model", "relations", 0, "coefficients"]),
+        ("imputer-relations", ["model", "calibration", "offsets"]),
         ("imputer-relations", ["model", "evidence"]),
         ("lda-frame", ["parameters", "components"]),
         ("vae-frame", ["parameters", "decoder.0.weight"]),
@@ -200,7 +200,9 @@ def edits_of(entry):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["mixture-pandas", "mixture-exposure-trials", "hmm-mixtures", "lda-frame"])
+@pytest.mark.parametrize(
+    "name", ["mixture-pandas", "mixture-exposure-trials", "hmm-mixtures", "lda-frame", "imputer-relations"]
+)
 def test_any_edit_of_a_fit_is_refused_or_harmless(name, tmp_path):
     document, n_refused = document_of(name), 0
     document["model"]["fit"]["candidates"] = None

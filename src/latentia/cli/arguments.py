@@ -92,12 +92,13 @@ def parser() -> argparse.ArgumentParser:
 
     for own in (cluster, regimes, impute):
         own.add_argument("--columns", metavar="a,b", help="use only these columns")
+        own.add_argument("--exclude", metavar="a,b", help="keep these columns out of the model")
         own.add_argument(
             "--family",
             action="append",
             default=[],
-            metavar="COL=NAME",
-            help="set a column's family, such as visits=poisson:days or heads=binomial:10",
+            metavar="[COL=]NAME",
+            help="set a column's family, such as visits=poisson:days or heads=binomial:10, or all columns'",
         )
         own.add_argument(
             "--covariance",

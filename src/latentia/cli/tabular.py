@@ -22,6 +22,7 @@ from latentia.families import Binomial
 from latentia.families.base import AnyFamily
 from latentia.families.columns import Role
 from latentia.families.poisson import EventCounts
+from latentia.families.registry import REGISTRY
 from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import as_recoding
 from latentia.inputs.opening import Input
@@ -167,6 +168,7 @@ def _read(
 ) -> tuple[Sheet, Any, dict[str, Any], PerRow]:
     """The file, the columns to fit, the estimator's arguments, and the weights."""
     asked = dict(map(_family, arguments.family))
+    common = asked.pop("", None)
     sheet = Sheet.read(
         arguments,
         [arguments.id, *(name for name, family in asked.items() if family and family.coded)],
@@ -174,8 +176,10 @@ def _read(
     )
     families = {sheet.column(name): _with_exposure(family, sheet) for name, family in asked.items()}
     weight, identifier = (name and sheet.column(name) for name in (arguments.weight, arguments.id))
-    typed = [arguments.columns] if arguments.columns in sheet.names else (arguments.columns or "").split(",")
-    chosen = [sheet.column(name) for name in typed if name.strip()] or sheet.names
+    excluded = _listed(arguments.exclude, sheet)
+    if both := [name for name in excluded if name in families]:
+        raise InputError(f"Column {both[0]!r} is in --exclude, and also has a --family")
+    chosen = [name for name in _listed(arguments.columns, sheet) or sheet.names if name not in excluded]
     needed = [
         *families,
         *(name for own in families.values() if own for names in own.inputs.values() for name in names),
@@ -188,6 +192,11 @@ def _read(
     family: dict[str, str | AnyFamily | None] = {
         name: "auto" for name in used if arguments.columns and name in chosen
     }
+    if common:
+        modelled = [
+            name for name in used if name not in needed and (name in family or name in sheet.unindexed_names)
+        ]
+        family |= dict.fromkeys(modelled, common)
     family |= {name: own or "auto" for name, own in families.items()}
     if isinstance(sheet.table, LargeTable):
         family |= {name: None for name in sheet.names if name not in used}
@@ -209,12 +218,24 @@ def _read(
     return sheet, sheet.rows_to_model(used, excused=unused - set(needed)), options, weight
 
 
+def _listed(text: str | None, sheet: Sheet) -> list[str]:
+    """From a,b. One column's own name may have a comma."""
+    typed = [text] if text in sheet.names else (text or "").split(",")
+    return [sheet.column(name) for name in typed if name and name.strip()]
+
+
 def _family(text: str) -> tuple[str, AnyFamily | None]:
-    """From COL=NAME, or COL=NAME:OPTION for an exposure or trials."""
+    """From COL=NAME, or COL=NAME:OPTION for an exposure or trials. NAME alone is for the column ""."""
     column, equals, spec = text.rpartition("=")
     name, colon, option = spec.strip().partition(":")
-    if not equals:
-        raise InputError(f"--family takes COL=NAME, such as visits=poisson, not {text!r}")
+    if not column and (
+        equals
+        or name.replace("-", "_").lower() not in (*REGISTRY, "auto")
+        or (colon and not option.isdecimal())
+    ):
+        raise InputError(
+            f"--family takes COL=NAME, such as visits=poisson, or one family for all columns, not {text!r}"
+        )
     recoding = as_recoding(name.replace("-", "_"))
     family = recoding and recoding.family
     if type(family) is Binomial:

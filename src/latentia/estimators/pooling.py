@@ -38,6 +38,8 @@ class Results(Protocol):
 class Pooled(NamedTuple):
     """What `pool` found. Each array has the shape of one table's estimate.
 
+    It also has a `p_value` and a `fraction_missing_information`.
+
     Attributes
     ----------
     estimate, standard_error : ndarray
@@ -48,10 +50,6 @@ class Pooled(NamedTuple):
         Of the t distribution behind the interval.
     missing_share : ndarray
         The share of the variance that is due to the missing cells.
-    p_value : ndarray
-        Two-sided, against zero.
-    fraction_missing_information : ndarray
-        `missing_share`, allowing for the number of tables.
 
     Examples
     --------

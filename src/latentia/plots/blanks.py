@@ -98,7 +98,7 @@ def imputed(imputer: Imputer, X: Rows, column: Hashable | None = None, ax: Axes 
     is_whole = not (values % 1).any()
     ax.hist(
         kinds,
-        edges_for(values, levels, is_whole).tolist(),
+        edges_for(values, levels, is_whole, _MOST_LEVELS).tolist(),
         weights=weights,
         color=["#aaaaaa", style.INK, to_hex(tuple(style.colours(0)))],
         label=["observed", f"filled ({plural(counts[field.name], 'blank')})", "one random draw"],

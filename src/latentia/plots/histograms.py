@@ -12,17 +12,15 @@ from latentia.plots import style
 MOST_BINS = 60
 
 
-def edges_for(values: np.ndarray, levels: Sequence[Level] | None, is_discrete: bool) -> np.ndarray:
+def edges_for(
+    values: np.ndarray, levels: Sequence[Level] | None, is_discrete: bool, most: int = MOST_BINS
+) -> np.ndarray:
     """Bins that are a whole number of the data's rounding steps wide. Any others would show false spikes."""
     if levels is not None:
         return np.arange(len(levels) + 1) - 0.5
     low, high = values.min(), values.max()
     step = 1 if is_discrete or low == high else np.diff(np.unique(values)).min()
-    n_bins = (
-        MOST_BINS
-        if is_discrete and high - low < MOST_BINS
-        else np.clip(1.8 * np.sqrt(len(values)), 10, MOST_BINS)
-    )
+    n_bins = most if is_discrete else np.clip(1.8 * np.sqrt(len(values)), 10, most)
     width = step * max(np.ceil((high - low) / n_bins / step), 1)
     start = low - step / 2
     return start + width * np.arange((high - start) // width + 2)

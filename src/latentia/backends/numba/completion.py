@@ -94,12 +94,12 @@ class _Room(NamedTuple):
 
 
 def _room(rows: np.ndarray, supports: Supports) -> _Room:
-    size, most = rows.shape[1], int(np.isnan(rows).sum(axis=1).max(initial=0))
+    size = rows.shape[1]
     n_masses = np.diff(supports.atom_bounds).max() + _NODES
     return _Room(
         np.empty(size, np.int64),
         np.empty(size),
-        np.empty(most * most),
+        np.empty(size * size),
         np.empty(size),
         np.empty(supports.atoms.shape[1] ** 2),
         np.empty(n_masses),
