@@ -19,8 +19,8 @@ from latentia.engine import settings
 from latentia.estimators import findings
 from latentia.estimators.mixture import Mixture, MixtureEstimator
 from latentia.estimators.summary import Findings, TextTable
-from latentia.fitting.imputation.columns import digest_of, training_cells
 from latentia.fitting.imputation.selection import HELD_OUT
+from latentia.fitting.imputation.training import digest_of, training_cells
 from latentia.fitting.imputation.uncertainty import drawn_models
 from latentia.fitting.options import Options
 from latentia.fitting.replicates import replicates

@@ -28,7 +28,8 @@ from latentia.estimators.mixture import Mixture
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Findings
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.imputation.columns import Bounds, has_links
+from latentia.fitting.imputation.bounds import Bounds
+from latentia.fitting.imputation.columns import has_links
 from latentia.fitting.imputation.fit import ImputationSpecification, fit_imputation
 from latentia.fitting.options import Options
 from latentia.fitting.selection import CRITERIA

@@ -9,17 +9,19 @@ from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.engine import settings
 from latentia.families import FamilyChoice
+from latentia.fitting.imputation.bounds import Bounds
 from latentia.fitting.imputation.calibration import calibrated
 from latentia.fitting.imputation.candidates import Fitter
-from latentia.fitting.imputation.columns import Bounds, digest_of, linked, training_points
+from latentia.fitting.imputation.columns import linked
 from latentia.fitting.imputation.ranges import with_open_ends
 from latentia.fitting.imputation.relations import find_relations
 from latentia.fitting.imputation.selection import FEWEST_ROWS, HELD_OUT, Selection, Trial
+from latentia.fitting.imputation.training import digest_of, training_points
 from latentia.fitting.options import Options
 from latentia.inputs.opening import Input
 from latentia.models.dependence import MAX_CORRELATED_COLUMNS
 from latentia.models.fitted.diagnostics import Diagnostics
-from latentia.models.fitted.imputation import FittedImputation, Score, solved
+from latentia.models.fitted.imputation import FittedImputation, Score
 from latentia.models.imputation.completion import N_COPIES
 from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.relations import Relations
@@ -46,7 +48,7 @@ def fit_imputation(
         coordinates, weights = Coordinates(links), _frequencies(training)
         _refuse_if_too_large(coordinates, max(counts or [1]), training.n_rows)
         relations = find_relations(training.values, links, [not own.levels for own in schema.fields])
-        points = training_points(coordinates, solved(relations, training.values))
+        points = training_points(links, relations, training.values)
         whole = Fitter(coordinates, points, engine, options.n_jobs)
 
         rows = _selection_rows(points, max(_SELECTION_ROWS, _ROWS_FOR_EACH * max(counts or [1])), rng)

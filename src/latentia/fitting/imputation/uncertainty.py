@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from latentia.fitting.imputation.candidates import Fitter
-from latentia.fitting.imputation.columns import digest_of, training_cells, training_points
 from latentia.fitting.imputation.fit import affordable_rows
+from latentia.fitting.imputation.training import digest_of, training_cells, training_points
 from latentia.fitting.options import Options
 from latentia.inputs.opening import Input
-from latentia.models.fitted.imputation import FittedImputation, solved
+from latentia.models.fitted.imputation import FittedImputation
 from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.latent import Gaussians
 
@@ -29,7 +29,7 @@ def drawn_models(
         n_rows = float(fitted.evidence[is_wanted].min(initial=fitted.evidence.max()))
         while True:
             yield _with(fitted, _from_posterior(fitted, n_rows, rng), n_fits=1)
-    points = training_points(fitted.coordinates, solved(fitted.relations, training.values))
+    points = training_points(fitted.coordinates.links, fitted.relations, training.values)
     points = points[:, affordable_rows(fitted.coordinates, points)]
     with options.engine() as engine:
         fitter = Fitter(Coordinates(fitted.coordinates.links), points, engine, options.n_jobs)

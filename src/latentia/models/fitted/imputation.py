@@ -1,5 +1,6 @@
 """A fitted imputation model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -163,7 +164,7 @@ def cell_blocks(schema: Schema, source: Input) -> Source[Block]:
     return source.chunks.transient(partial(schema.cut, groups=(), n_components=1))
 
 
-def solved(relations: tuple[Relations, ...], cells: np.ndarray) -> np.ndarray:
+def solved(relations: Sequence[Relations], cells: np.ndarray) -> np.ndarray:
     """A copy of the cells (C, rows), with the blanks that a relation determines."""
     cells = cells.copy()
     for own in relations:

@@ -30,7 +30,7 @@ class Completion:
     gaussians: Gaussians
     n_jobs: int | None = None
     calibration: Calibration | None = None
-    _weights: dict[bytes, completion.Weights] = field(default_factory=dict, repr=False)
+    _weighed: set[int] = field(default_factory=set, init=False, repr=False)
 
     def best_guesses(self, cells: np.ndarray) -> np.ndarray:
         """Cells (C, rows) with each blank's mean, or its likeliest level. No row's depends on another."""
@@ -90,7 +90,7 @@ class Completion:
 
     def _filled(self, cells: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         filled, wanted = cells.copy(), np.isnan(cells).any(axis=1)
-        self._weights_of(wanted)
+        self._weights_of(wanted)  # Before the threads need them.
         makers = self._makers(self.coordinates.of(cells), rng, N_COPIES)
         generators = [rng and generator_from(rng) for _ in makers]
 
@@ -123,10 +123,8 @@ class Completion:
         by_row = shares.reshape(len(shares), n_rows, -1).swapaxes(1, 2).reshape(-1, n_rows)
         components, copies = np.divmod(_chosen(by_row, rng.random(n_rows)), block.n_copies)
         chosen = np.arange(n_rows) * block.n_copies + copies
-        rows, uniforms = (
-            np.ascontiguousarray(block.points.values.T[chosen]),
-            rng.random((n_rows, len(wanted))),
-        )
+        rows = np.ascontiguousarray(block.points.values.T[chosen])
+        uniforms = rng.random((n_rows, len(wanted)))
         return completion.drawn(rows, wanted, components, uniforms, *self._arguments(wanted)), rows, chosen
 
     def _guesses(self, block: Copies, parents: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -166,9 +164,7 @@ class Completion:
 
     def _plain(self, points: np.ndarray, numbers: np.ndarray) -> tuple[Copies, np.ndarray]:
         own = self.coordinates.with_products(points.take(numbers, axis=1))
-        return Copies(Arranged(Patterns.in_order(own), own), numbers, np.zeros((len(numbers), 1))), np.empty(
-            0
-        )
+        return Copies(_in_order(own), numbers, np.zeros((len(numbers), 1))), np.empty(0)
 
     def _copied(
         self, points: np.ndarray, numbers: np.ndarray, n_copies: int, rng: np.random.Generator | None
@@ -181,18 +177,18 @@ class Completion:
         uniforms = np.zeros((len(spread), len(is_parent)))
         uniforms[:, is_parent] = spread[:, 1:]
 
-        joint = self._straight.log_joint(Arranged(Patterns.in_order(own), own))[0]
+        joint = self._straight.log_joint(_in_order(own))[0]
         log_densities = logsumexp(joint, axis=0)
         components = _chosen(np.exp(joint - log_densities).repeat(n_copies, axis=1), spread[:, 0])
         rows = own.T.repeat(n_copies, axis=0)
         values = completion.drawn(rows, is_parent, components, uniforms, *self._arguments(is_parent))
         own = np.ascontiguousarray(rows.T)
-        joint = self._straight.log_joint(Arranged(Patterns.in_order(own), own))[0]
+        joint = self._straight.log_joint(_in_order(own))[0]
         log_proposals = (
             logsumexp(joint, axis=0).reshape(-1, n_copies) - log_densities[:, None] + np.log(n_copies)
         )
         own = self.coordinates.with_products(own)
-        return Copies(Arranged(Patterns.in_order(own), own), numbers, log_proposals), values[:, is_parent]
+        return Copies(_in_order(own), numbers, log_proposals), values[:, is_parent]
 
     @cached_property
     def _straight(self) -> Densities:
@@ -207,12 +203,29 @@ class Completion:
         return (whole.means, whole.inverses), supports, self._weights_of(wanted)
 
     def _weights_of(self, wanted: np.ndarray) -> completion.Weights:
-        if (key := wanted.tobytes()) not in self._weights:
-            means, covariances = self.gaussians.means[0], self.gaussians.covariances[0]
-            self._weights[key] = self.coordinates.weights(
-                means, covariances, wanted, self.calibration or self.coordinates.uncalibrated
-            )
-        return self._weights[key]
+        """Each column's are worked out when it first has a blank."""
+        coordinates, weights = self.coordinates, self._weights
+        slopes, offsets, widenings = self.calibration or coordinates.uncalibrated
+        for column in set(np.flatnonzero(wanted).tolist()) - self._weighed:
+            span, atoms = coordinates.span(column), coordinates.atom_span(column)
+            covariances = self.gaussians.covariances[0, :, span, span] * widenings[column]
+            own = coordinates.links[column].log_weights(self.gaussians.means[0, :, span], covariances)
+            weights.atoms[:, atoms] = slopes[column] * own.atoms + offsets[atoms]
+            weights.ranges[:, column] = own.range
+            self._weighed.add(column)
+        return weights
+
+    @cached_property
+    def _weights(self) -> completion.Weights:
+        slopes, offsets, widenings = self.calibration or self.coordinates.uncalibrated
+        count = self.gaussians.n_components
+        return completion.Weights(
+            np.zeros((count, len(offsets))), np.zeros((count, len(slopes), 3)), widenings / slopes
+        )
+
+
+def _in_order(points: np.ndarray) -> Arranged:
+    return Arranged(Patterns.in_order(points), points)
 
 
 def _n_rows(blocks: MemorySource[Copies]) -> int:

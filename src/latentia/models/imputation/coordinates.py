@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from latentia.backends.numba.completion import Supports, Weights
+from latentia.backends.numba.completion import Supports
 from latentia.core.archive import Document
 from latentia.core.domains import Domain
 from latentia.core.section import Section
@@ -126,25 +126,6 @@ class Coordinates:
             limits,
             scales,
         )
-
-    def weights(
-        self, means: np.ndarray, covariances: np.ndarray, wanted: np.ndarray, calibration: Calibration
-    ) -> Weights:
-        """Of the `wanted` columns' values, in components of these means (K, D) and covariances."""
-        count, (slopes, offsets, widenings) = len(means), calibration
-        weights = Weights(
-            np.zeros((count, len(offsets))), np.zeros((count, len(self.links), 3)), widenings / slopes
-        )
-        for column in np.flatnonzero(wanted).tolist():
-            span, atoms = self.span(column), self.atom_span(column)
-            own = self.links[column].log_weights(
-                means[:, span], covariances[:, span, span] * widenings[column]
-            )
-            weights.atoms[:, atoms], weights.ranges[:, column] = (
-                slopes[column] * own.atoms + offsets[atoms],
-                own.range,
-            )
-        return weights
 
     @cached_property
     def uncalibrated(self) -> Calibration:

@@ -81,11 +81,8 @@ class Relations:
                 is_zero = (values == 0) & side
                 is_lone = (is_zero.any(axis=1) & ~((values == 0) & other).any(axis=1))[:, None]
                 follows = is_lone & can_vanish & other
-                values = np.where(
-                    follows,
-                    0,
-                    np.where(is_lone & is_zero & is_free & ~follows.any(axis=1)[:, None], middles, values),
-                )
+                goes = is_lone & is_zero & is_free & ~follows.any(axis=1)[:, None]
+                values = np.where(follows, 0, np.where(goes, middles, values))
         return values
 
     def _linearized(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
