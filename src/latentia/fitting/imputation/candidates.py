@@ -24,6 +24,7 @@ _PRIOR_ROWS, _PRIOR_ROWS_FOR_EACH = 10.0, 1.0  # Of the pooled covariance in a c
 _DISCRETE_FLOOR, _FLOOR = 0.05, 1e-10
 _KEPT_PRIOR = 0.01  # Of the prior without terms, which keeps that with them positive definite.
 _FIRST_STEPS = 4  # After which the prior is set. A start's hard partition understates the covariance.
+_FEWEST_ROWS, _DISCOUNT = 15, 5  # A smaller component keeps this power of its part of them as its weight.
 _LLOYD_STEPS, _SEEDS_TRIED = 5, 3
 _FARTHEST = 3.0  # For k-means. A rare level's indicator would otherwise take a component.
 _GAP, _GAP_FOR_EACH = 10.0, 2.0  # And for each parameter of a mixture. The engine stops well inside this.
@@ -32,9 +33,18 @@ _GAP, _GAP_FOR_EACH = 10.0, 2.0  # And for each parameter of a mixture. The engi
 class Candidate(NamedTuple):
     model: LatentMixture
     run: Run[Gaussians, Moments]
+    n_rows: int
+
+    @property
+    def parameters(self) -> Gaussians:
+        """A component of a few rows holds outliers. It should fill only rows that no other will have."""
+        own = self.run.parameters
+        fewest = min(_FEWEST_ROWS / self.n_rows, own.weights.max())
+        weights = own.weights * np.minimum(own.weights / fewest, 1) ** _DISCOUNT
+        return replace(own, weights=weights / weights.sum())
 
     def completion(self, n_jobs: int | None) -> Completion:
-        return Completion(self.model.coordinates, self.run.parameters, n_jobs)
+        return Completion(self.model.coordinates, self.parameters, n_jobs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +131,8 @@ class Fitter:
         if most_steps:
             stopping = replace(stopping, max_iter=min(most_steps, stopping.max_iter))
         engine = replace(self.engine, stopping=stopping)
-        return Candidate(
-            model, engine.climb(replace(model, anchor=start), LatentRows(blocks, weights), start)[0]
-        )
+        run = engine.climb(replace(model, anchor=start), LatentRows(blocks, weights), start)[0]
+        return Candidate(model, run, int(np.count_nonzero(weights)))
 
     def filled(self, straight: Candidate) -> np.ndarray:
         """The points, with conditional means in their blanks."""

@@ -64,7 +64,7 @@ def fit_imputation(
         )
         trials = selection.trials(counts)
 
-        model, first = trials[0].candidates[0]
+        model, first, _ = trials[0].candidates[0]
         single, sample = selection.single.candidates[0], selection.fitter
         opened = with_open_ends(
             model.coordinates, single.run.parameters, sample.filled(single), np.isnan(sample.points)
@@ -80,7 +80,7 @@ def fit_imputation(
     return FittedImputation(
         schema=schema,
         model=model,
-        parameters=final.run.parameters,
+        parameters=final.parameters,
         calibration=calibration,
         relations=relations,
         evidence=np.maximum(~np.isnan(whole.points[coordinates.bounds[:-1]]) @ weights[kept], 1),

@@ -21,7 +21,8 @@ _RIDGES = (1024.0, 256.0, 64.0, 16.0, 4.0, 1.0)
 _AMPLE = 20  # Observed cells of every column for each coordinate, past which no ridge is tried.
 _SCREENED_ROWS = 25_000
 _SHAPE = 0.25  # The deviance's part in choosing the size. Draws need it, and best guesses do not.
-_LEAST_GAIN = 0.005  # In the log of the squared error, for a larger model.
+_LEAST_GAIN = 0.02  # In the log of the squared error, for a larger model.
+_RIDGE_GAIN = 0.005  # Likewise, for a larger ridge.
 _TOLERANCE = 0.02  # Likewise, for terms. They stay unless they hurt, since analyses gain more than fills.
 
 
@@ -74,7 +75,7 @@ class Selection:
         ridges = [ridge for ridge in _RIDGES if ridge <= max(8 * size**2 / n_seen, 1)]
         best = self._single(ridges[0])
         for ridge in (*ridges[1:], LEAST_RIDGE):
-            if (trial := self._single(ridge, best)).loss > best.loss + _LEAST_GAIN:
+            if (trial := self._single(ridge, best)).loss > best.loss + _RIDGE_GAIN:
                 break
             best = trial
         return best

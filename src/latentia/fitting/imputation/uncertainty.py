@@ -37,8 +37,8 @@ def drawn_models(
     while True:
         with options.engine():
             weights = rng.exponential(size=points.shape[1:])
-            run = fitter.climbed(blocks, fitted.model, fitted.parameters, weights / weights.mean()).run
-        yield _with(fitted, run.parameters, n_fits=2)
+            refit = fitter.climbed(blocks, fitted.model, fitted.parameters, weights / weights.mean())
+        yield _with(fitted, refit.parameters, n_fits=2)
 
 
 def _with(fitted: FittedImputation, parameters: Gaussians, n_fits: int) -> FittedImputation:
