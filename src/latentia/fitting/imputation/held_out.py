@@ -11,7 +11,7 @@ from latentia.models.imputation.coordinates import Coordinates
 from latentia.models.imputation.links import Numbers
 
 _N_FOLDS = 4
-_ENOUGH_ROWS, _ENOUGH_CELLS = 1000, 8000  # Folds are used until either many have been held out.
+_ENOUGH_ROWS, _ENOUGH_CELLS = 1000, 4000  # Folds are used until either many have been held out.
 _MOST_TARGETS, _MOST_CELLS = 24, 6000
 _MOST_ASKED = 2**19  # Coordinates, over all the questions.
 _EXACT = 1e-3  # Of a column's variance. Squared errors below this are all as good.

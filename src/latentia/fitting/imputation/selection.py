@@ -72,7 +72,7 @@ class Selection:
         if n_seen >= _AMPLE * size:
             return self._single(LEAST_RIDGE)
         # From the largest down, since a small one converges slowly where it is wrong.
-        ridges = [ridge for ridge in _RIDGES if ridge <= max(8 * size**2 / n_seen, 1)]
+        ridges = [ridge for ridge in _RIDGES if ridge <= max(max(8, size / 2) * size**2 / n_seen, 1)]
         best = self._single(ridges[0])
         for ridge in (*ridges[1:], LEAST_RIDGE):
             if (trial := self._single(ridge, best)).loss > best.loss + _RIDGE_GAIN:
