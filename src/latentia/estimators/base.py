@@ -1,17 +1,20 @@
 """What every estimator shares: scikit-learn's conventions, and a fit published as attributes."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from latentia.core.documentation import documented
+from latentia.core.errors import FitWarning
 from latentia.core.saving import Saveable
 from latentia.core.types import Seed
 from latentia.estimators import glossary
+from latentia.estimators.findings import ending
 from latentia.estimators.summary import Findings, Summary
 from latentia.models.fitted.diagnostics import Diagnostics
 
@@ -103,3 +106,11 @@ class Estimator(Saveable, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._published)
+
+
+def warn_of(diagnostics: Diagnostics, max_iter: int) -> None:
+    """A fit's notes, and that it did not converge. For a method that `fit` calls."""
+    for note in diagnostics.notes:
+        warnings.warn(note, FitWarning, stacklevel=4)
+    if not diagnostics.converged and max_iter:
+        warnings.warn(ending(diagnostics), ConvergenceWarning, stacklevel=4)

@@ -13,7 +13,7 @@ from latentia.core.domains import shaped
 from latentia.core.errors import listing, plural
 from latentia.core.section import Section
 from latentia.core.statistics import merge
-from latentia.estimators.summary import TextTable, figure
+from latentia.estimators.summary import TextTable, figure, percent
 from latentia.fitting.screening.survey import thinned
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Field, Schema
@@ -77,7 +77,13 @@ class Blanks:
         if not self.columns:
             return []
         rows = [
-            [own.column, f"{own.n_blank:,}", percent(own.n_blank / self.n_rows), *_descriptions(own)]
+            [
+                own.column,
+                f"{own.n_blank:,}",
+                percent(own.n_blank / self.n_rows),
+                _description(own, *own.observed),
+                _description(own, *own.filled),
+            ]
             for own in self.columns
         ]
         title = "Blanks, and their best guesses (mean ± standard deviation, or the commonest level's share)"
@@ -150,10 +156,6 @@ def commonest_patterns(is_blank: np.ndarray, names: Sequence[str], most: int) ->
     ]
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.1g}%"
-
-
 def _column_blanks(field: Field, n_blank: int, cells: np.ndarray, fills: np.ndarray) -> ColumnBlanks:
     kinds, level = [own[~np.isnan(own)] for own in (cells, fills)], None
     if field.levels:
@@ -165,14 +167,10 @@ def _column_blanks(field: Field, n_blank: int, cells: np.ndarray, fills: np.ndar
     return ColumnBlanks(field.name, n_blank, level, observed, filled)
 
 
-def _descriptions(own: ColumnBlanks) -> list[str]:
-    """A sample of a large table may have none of a column's blanks."""
-    spread = own.observed[1]
-    return [
-        ""
-        if np.isnan(mean)
-        else f"{figure(mean, spread)} ± {figure(deviation, spread)}"
-        if own.level is None
-        else f"{mean:.0%} {own.level}"
-        for mean, deviation in (own.observed, own.filled)
-    ]
+def _description(column: ColumnBlanks, mean: float, deviation: float) -> str:
+    if np.isnan(mean):  # A sample of a large table may have none of a column's blanks.
+        return ""
+    if column.level is not None:
+        return f"{mean:.0%} {column.level}"
+    spread = column.observed[1]
+    return f"{figure(mean, spread)} ± {figure(deviation, spread)}"

@@ -1,21 +1,17 @@
 """The base of the estimators that run on the EM loop: arguments in, and the fitted model out."""
 
 import copy
-import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Generic, Self
 
-from sklearn.exceptions import ConvergenceWarning
-
 from latentia.core.archive import Document
 from latentia.core.arguments import decoded, encoded
-from latentia.core.errors import FitWarning, InputError
+from latentia.core.errors import InputError
 from latentia.core.section import Section
 from latentia.core.types import Counts, SelectionRow, Starts
 from latentia.engine import settings
-from latentia.estimators.base import Estimator
-from latentia.estimators.findings import ending
+from latentia.estimators.base import Estimator, warn_of
 from latentia.fitting import online
 from latentia.fitting.fit import Specification, fit
 from latentia.fitting.options import Options
@@ -75,10 +71,7 @@ class EMEstimator(Estimator, Generic[Fitted]):
         rows = [own.scores | {"model": copy.copy(self)._begin_with(own.fitted)} for own in candidates]
         self._begin_with(candidates[0].fitted)
         self._publish({"selection_": sorted(rows, key=lambda row: row["n_components"])})
-        for note in self.notes_:
-            warnings.warn(note, FitWarning, stacklevel=3)
-        if not self.converged_ and self.max_iter:
-            warnings.warn(ending(self._fitted.diagnostics), ConvergenceWarning, stacklevel=3)
+        warn_of(self._fitted.diagnostics, self.max_iter)
         return self
 
     def _update(self, source: Input) -> Self:

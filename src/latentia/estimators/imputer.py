@@ -2,28 +2,25 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-import warnings
 from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from latentia.core.archive import Document
 from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.documentation import documented
-from latentia.core.errors import FitWarning, InputError
+from latentia.core.errors import InputError
 from latentia.core.section import Section
 from latentia.core.types import Counts, OwnRows, PerRow, Rows, Seed, SelectionRow, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
-from latentia.estimators.base import Estimator
+from latentia.estimators.base import Estimator, warn_of
 from latentia.estimators.blanks import Blanks
 from latentia.estimators.fillers import Filler, LinkedFiller, MixtureFiller
-from latentia.estimators.findings import ending
 from latentia.estimators.mixture import Mixture
 from latentia.estimators.pooling import tails
 from latentia.estimators.summary import Findings
@@ -266,10 +263,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             else settings.one_of("criterion", self.criterion, CRITERIA),
         )
         fitted = fit_imputation(specification, source, self._options())
-        for note in fitted.diagnostics.notes:
-            warnings.warn(note, FitWarning, stacklevel=3)
-        if not fitted.diagnostics.converged and self.max_iter:
-            warnings.warn(ending(fitted.diagnostics), ConvergenceWarning, stacklevel=3)
+        warn_of(fitted.diagnostics, self.max_iter)
         # The draws get a stream of their own, apart from the fit's.
         return LinkedFiller(fitted, settings.generator_from(settings.generator_from(self.random_state)))
 

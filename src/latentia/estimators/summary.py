@@ -91,7 +91,7 @@ def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]
     apart = [
         [
             str(k),
-            f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%",
+            percent(share),
             _distinction(marginals, contrasts, k, _stretch(share)),
         ]
         for k, share in enumerate(shares)
@@ -107,6 +107,10 @@ def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]
         return tables
     profiles = TextTable(title, ["", *map(str, largest)], rows)
     return [*tables, profiles] if len(shares) > 1 else [profiles]
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%"
 
 
 def figure(value: float, spread: float) -> str:

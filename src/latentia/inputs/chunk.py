@@ -79,11 +79,7 @@ class Chunk:
             if self.is_frame:
                 self._cells[place] = _cells_of(self.data.get_column(self.names[place]))
             else:
-                column = (
-                    self.data[:, [place]].toarray()[:, 0]
-                    if sparse.issparse(self.data)
-                    else self.data[:, place]
-                )
+                column = self.data[:, [place]].toarray()[:, 0] if self.is_sparse else self.data[:, place]
                 self._cells[place] = column
         return self._cells[place]
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import sparse
 
 from latentia.core.levels import Level
 from latentia.core.types import OwnRows
@@ -32,7 +31,7 @@ def constant_fills(chunk: Chunk, constants: Mapping[str, Level]) -> dict[int, tu
 
 def completed(chunk: Chunk, fills: Fills) -> OwnRows:
     if not chunk.is_frame:
-        table = chunk.data.toarray() if sparse.issparse(chunk.data) else np.array(chunk.data)
+        table = chunk.data.toarray() if chunk.is_sparse else np.array(chunk.data)
         for place, (rows, values) in fills.items():
             table[rows, place] = values
         return table

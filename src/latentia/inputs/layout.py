@@ -103,7 +103,7 @@ def plan_for(source: Input, family: FamilyChoice) -> Plan:
     index = sorted({head.place(name, "") for name in head.index}.intersection(asked) - named)
     left_out = {head.title(place): "it is the table's index" for place in index}
     asked = {place: own for place, own in asked.items() if place not in index}
-    if sparse.issparse(head.data) and None in asked.values():
+    if head.is_sparse and None in asked.values():
         common = recoding_of(_sparse_family(head.data))
         asked = {place: own or common for place, own in asked.items()}
     profiles = _profiles(source, asked)
@@ -163,7 +163,7 @@ def _refuse_if_unusable(source: Input, choices: dict[int, Choice], left_out: dic
         why = "; ".join(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise InputError(f"No column is left to model ({why})" if why else "No column is left to model")
     families = (own.recoding.family for own in choices.values())
-    if sparse.issparse(source.head.data) and all(isinstance(own, Structured) for own in families):
+    if source.head.is_sparse and all(isinstance(own, Structured) for own in families):
         raise InputError("Sparse input is for counts and yes/no columns. For measurements, pass X.toarray()")
 
 

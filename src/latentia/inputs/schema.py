@@ -137,7 +137,7 @@ class Schema:
             self._validate(block, groups)
             return _narrowed(block) if narrowing else block
 
-        width = max(1 if sparse.issparse(chunk.data) else len(places), n_components)
+        width = max(1 if chunk.is_sparse else len(places), n_components)
         return [partial(make, *span) for span in pairwise(cut_points(chunk.n_rows, width, chunk.bounds))]
 
     def places_in(self, chunk: Chunk, estimator: str = "the model") -> list[int]:

@@ -12,8 +12,9 @@ from latentia.core.block import Block, join
 from latentia.core.documentation import documented
 from latentia.core.errors import InputError, listing, plural
 from latentia.core.types import Rows
-from latentia.estimators.blanks import blank_counts, commonest_patterns, percent
+from latentia.estimators.blanks import blank_counts, commonest_patterns
 from latentia.estimators.imputer import Imputer
+from latentia.estimators.summary import percent
 from latentia.fitting.screening.survey import thinned
 from latentia.models.fitted.imputation import cell_blocks
 from latentia.plots import glossary, style

@@ -103,13 +103,8 @@ def selection(model: TableEstimator | TopicEstimator | Imputer, ax: Axes | None 
     own = {"n_terms": model.n_terms_} if isinstance(model, Imputer) else own
     chosen = points[(points[:, 0] == model.n_components_) & (structures == _structure(own))]
     ax.plot(*chosen.T, "o", markersize=13, fillstyle="none", color=style.INK, label="chosen")
-    noun = (
-        model.model_.noun
-        if isinstance(model, LatentEstimator)
-        else "component"
-        if isinstance(model, Imputer)
-        else "topic"
-    )
+    noun = "component" if isinstance(model, Imputer) else "topic"
+    noun = model.model_.noun if isinstance(model, LatentEstimator) else noun
     ax.set(xlabel=f"number of {noun}s", ylabel=f"{_MEASURES[name]} (lower is better)")
     best, typical = np.quantile(points[:, 1], [0, 0.5])
     if len(distinct) > 1 and 0 < 4 * (typical - best) < points[:, 1].max() - best:

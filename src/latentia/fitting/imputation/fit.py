@@ -74,8 +74,9 @@ def fit_imputation(
         whole = whole if kept.step == 1 else replace(whole, points=points[:, kept])
         blocks = whole.blocks(model.coordinates, first.parameters, rng)
         final = whole.climbed(blocks, model, first.parameters, weights[kept])
-        log_likelihood = float(final.completion(options.n_jobs).log_densities(blocks) @ weights[kept])
-        calibration = calibrated(final.completion(options.n_jobs), blocks, whole.points, weights[kept], rng)
+        completion = final.completion(options.n_jobs)
+        log_likelihood = float(completion.log_densities(blocks) @ weights[kept])
+        calibration = calibrated(completion, blocks, whole.points, weights[kept], rng)
         diagnostics = Diagnostics.of(final.run, log_likelihood, engine.progress.n_passes(len(weights)), ())
     return FittedImputation(
         schema=schema,
