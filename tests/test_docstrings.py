@@ -20,7 +20,7 @@ from latentia.estimators.stepper import Stepper
 from latentia.estimators.uncertainty import Bootstrap
 from latentia.families import CustomFamily, Dirichlet, Family, NumericalFamily
 from latentia.inputs.text import read_texts
-from latentia.models.fitted.markov import Forecast
+from latentia.models.fitted.forecast import Forecast
 from latentia.report import Picture
 from latentia.tables import Table
 from latentia.testing import check_family

@@ -124,6 +124,22 @@ def parser() -> argparse.ArgumentParser:
     regimes.add_argument(
         "--time", metavar="COL", help="what orders a sequence's rows (default: the file's order)"
     )
+    for own, what in ((cluster, "the segments' shares"), (regimes, "the moves between states")):
+        own.add_argument("--predictors", metavar="a,b", help="regress the other columns on these")
+        own.add_argument("--covariates", metavar="a,b", help=f"let {what} depend on these")
+    cluster.add_argument("--group", metavar="COL", help="rows with the same value here share one segment")
+    regimes.add_argument(
+        "--lags", type=_from(0), metavar="N", help="regress on so many earlier rows (default: chosen)"
+    )
+    regimes.add_argument(
+        "--left-to-right", action="store_true", help="begin in state 0, and never go back to a state"
+    )
+    steps = regimes.add_mutually_exclusive_group()
+    for option, kind, purpose in (
+        ("--changes", "differences", "model each step's difference, not the value"),
+        ("--returns", "returns", "model each step's log return, not the value"),
+    ):
+        steps.add_argument(option, dest="changes", action="store_const", const=kind, help=purpose)
     cluster.add_argument("--device", metavar="cuda", help="fit on a GPU")
     cluster.add_argument("--checkpoint", metavar="FILE", help="keep progress here, and resume from it")
     impute.add_argument(

@@ -37,8 +37,9 @@ _OTHER_UNIT = 20  # A third of the 60 between units, which leaves room for unusu
 
 
 def cluster(arguments: Namespace) -> Outcome:
-    sheet, data, options, weight = _read(arguments, may_stream=True)
-    model = latentia.Mixture(**options, device=arguments.device, checkpoint=arguments.checkpoint)
+    sheet, data, options, weight = _read(arguments, keep=(arguments.group,), may_stream=not arguments.group)
+    group = arguments.group and sheet.column(arguments.group)
+    model = latentia.Mixture(**options, group=group, device=arguments.device, checkpoint=arguments.checkpoint)
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
     return _fitted(model, _facts(model), sheet, data, weight, partial(_write_assignments, model, sheet, data))
@@ -47,7 +48,14 @@ def cluster(arguments: Namespace) -> Outcome:
 def regimes(arguments: Namespace) -> Outcome:
     sheet, data, options, weight = _read(arguments, keep=(arguments.id, arguments.time))
     who, when = (name and sheet.column(name) for name in (arguments.id, arguments.time))
-    model = latentia.HMM(**options, id=who, time=when)
+    model = latentia.HMM(
+        **options,
+        id=who,
+        time=when,
+        lags=arguments.lags,
+        changes=arguments.changes,
+        transitions="left_to_right" if arguments.left_to_right else "full",
+    )
     with sheet.locating_errors():
         model.fit(data, sample_weight=weight)
     return _fitted(model, _facts(model), sheet, data, weight, partial(_write_assignments, model, sheet, data))
@@ -99,6 +107,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
         model.model_.schema,
         getattr(model, "id", None),
     )
+    identifier = getattr(model, "group", identifier)
     roles = [str(name) for name in (identifier, getattr(model, "time", None)) if name is not None]
     words = {
         field.name: field.levels
@@ -107,7 +116,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
     }
     # The model's levels settle whether NA is one of them.
     known = [f"{name}={level}" for name, levels in words.items() for level in markers_among(levels)]
-    may_stream = not fills and not hasattr(model, "transmat_")
+    may_stream = not fills and not hasattr(model, "transmat_") and identifier is None
     # They also settle whether Stata's and SPSS's codes are read as their labels.
     labelled = [name for name, levels in words.items() if {kind_of(level) for level in levels} != {"number"}]
     sheet = Sheet.read(arguments, [*words, identifier], may_stream, known, labelled)
@@ -118,6 +127,7 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
         notes += ("The model's columns have no names, so they were matched by position.",)
         sources = dict(zip(schema.names, others, strict=True))
     else:
+        roles += _dates(sheet) if hasattr(model, "transmat_") else []
         names = [*(field.name for field in schema.fields), *roles] if schema.library else others
         sources = {name: sheet.column(name) for name in names}
     data = sheet.rows_to_model(
@@ -132,11 +142,12 @@ def predict(arguments: Namespace, model: Any) -> Outcome:
         )
     _check_durations(model.model_, sheet, sources)
     with sheet.locating_errors():
-        log_likelihood = model.model_.log_likelihood(model.read(data))[0]
+        source = model.read(data)
+        log_likelihood = model.model_.log_likelihood(source)[0]
     findings = Findings(
         f"Applied the model to {plural(sheet.n_rows, 'row')}.",
         [f"Their log-likelihood is {log_likelihood:.3f}."],
-        notes=notes,
+        notes=notes + source.notes,
     )
     facts = basic_facts(sheet.n_rows, model.n_components_, log_likelihood, model.converged_, model.families_)
     write = (
@@ -171,7 +182,11 @@ def _read(
     common = asked.pop("", None)
     sheet = Sheet.read(
         arguments,
-        [arguments.id, *(name for name, family in asked.items() if family and family.coded)],
+        [
+            arguments.id,
+            getattr(arguments, "group", None),
+            *(name for name, family in asked.items() if family and family.coded),
+        ],
         may_stream,
     )
     families = {sheet.column(name): _with_exposure(family, sheet) for name, family in asked.items()}
@@ -180,8 +195,11 @@ def _read(
     if both := [name for name in excluded if name in families]:
         raise InputError(f"Column {both[0]!r} is in --exclude, and also has a --family")
     chosen = [name for name in _listed(arguments.columns, sheet) or sheet.names if name not in excluded]
+    given = {role: _listed(getattr(arguments, role, None), sheet) for role in ("predictors", "covariates")}
     needed = [
         *families,
+        *given["predictors"],
+        *given["covariates"],
         *(name for own in families.values() if own for names in own.inputs.values() for name in names),
         *(sheet.column(name) for name in keep if name),
     ]
@@ -210,12 +228,27 @@ def _read(
         "criterion": arguments.criterion,
         "random_state": arguments.seed,
         "n_jobs": arguments.jobs,
-    }
+    } | {role: names for role, names in given.items() if names}
     # Dates are left out of a model and an index is not in it, so it matters only if they are named.
     unused = set(sheet.names) - set(sheet.unindexed_names) - set(family)
     if isinstance(sheet.table, Table):
         unused |= sheet.table.dates
+    if (
+        arguments.command == "regimes" and not arguments.time
+    ):  # They may show that the newest rows come first.
+        unasked = [name for name in _dates(sheet) if name not in used]
+        used += unasked
+        if unasked:
+            options["family"] = family | dict.fromkeys(unasked)
     return sheet, sheet.rows_to_model(used, excused=unused - set(needed)), options, weight
+
+
+def _dates(sheet: Sheet) -> list[str]:
+    """The columns of dates that could be read."""
+    table = sheet.table
+    return [
+        name for name in sheet.names if isinstance(table, Table) and name in table.dates - set(table.problems)
+    ]
 
 
 def _listed(text: str | None, sheet: Sheet) -> list[str]:
@@ -262,7 +295,7 @@ def _facts(model: TableEstimator) -> dict[str, object]:
         "parameters": model.parameters_,
         "levels": model.levels_,
         "outliers": model.outliers_,
-    }
+    } | {f"{role}_names": design.names for role, design in model.model_.schema.designs.items()}
 
 
 def _imputer_facts(imputer: "latentia.Imputer") -> dict[str, object]:

@@ -75,6 +75,10 @@ class Block:
             return np.zeros(self.n_rows, bool)
         return np.isnan(self.columns(index)).all(axis=0)
 
+    def has_blank(self, index: np.ndarray) -> np.ndarray:
+        """Which rows lack any of these columns."""
+        return np.isnan(self.values[index[self.missing_columns()[index]]]).any(axis=0)
+
     def all_columns(self) -> np.ndarray:
         return self.columns(np.arange(self.values.shape[0]))
 
@@ -121,12 +125,17 @@ class Block:
         return replace(self, values=values).take(np.isnan(values).any(axis=0))
 
     def without(self, rows: np.ndarray) -> "Block | None":
-        """Drop the masked rows. In a sequence they keep their place, with every cell missing."""
+        """Drop the masked rows. Sequences close up, and those that are left empty go."""
         if not rows.any():
             return self
-        if self.bounds is not None:
-            return replace(self, values=np.where(rows, np.nan, self.all_columns()))
-        return None if rows.all() else self.take(~rows)
+        bounds = None if self.bounds is None else np.unique(np.r_[0, np.cumsum(~rows)][self.bounds])
+        return None if rows.all() else replace(self.take(~rows), bounds=bounds)
+
+    def blanked(self, index: np.ndarray, rows: np.ndarray | None = None) -> "Block":
+        """With these columns missing in the masked rows, or in all."""
+        values = self.all_columns().copy()
+        values[index] = np.nan if rows is None else np.where(rows, np.nan, values[index])
+        return replace(self, values=values)
 
     def split(self, width: int) -> list["Block"]:
         cuts = cut_points(self.n_rows, width, self.bounds)
@@ -151,6 +160,17 @@ def bounds_between(bounds: np.ndarray | None, start: int, stop: int) -> np.ndarr
     if bounds is None:
         return None
     return bounds[np.searchsorted(bounds, start) : np.searchsorted(bounds, stop) + 1] - start
+
+
+def steps_within(bounds: np.ndarray) -> np.ndarray:
+    """Each row's place in its sequence."""
+    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+
+
+def cumulative_within(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Running sums along the last axis, which begin again with each sequence."""
+    sums = values.cumsum(axis=-1)
+    return sums - np.repeat((sums - values)[..., bounds[:-1]], np.diff(bounds), axis=-1)
 
 
 def join(blocks: Sequence[Block]) -> Block:

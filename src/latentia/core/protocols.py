@@ -65,6 +65,10 @@ class Model(ABC, Generic[P, S, D]):
         """
         return parameters
 
+    def shortened(self, previous: P, parameters: P) -> P | None:
+        """The parameters, with any Newton step from `previous` halved. None if the M-step takes none."""
+        return None
+
     def standardize(self, parameters: P) -> ArrayTree:
         """The parameters without their units."""
         return parameters

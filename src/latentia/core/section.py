@@ -36,6 +36,10 @@ class Section:
         """Whether the entry is not null."""
         return self[key] is not None
 
+    def holds(self, key: str) -> bool:
+        """As `has`, for an entry that is written only where it applies."""
+        return self.entries.get(key) is not None
+
     def refusal(self, key: str, requirement: str) -> InputError:
         return InputError(f"{self.place}{key} must {requirement}")
 

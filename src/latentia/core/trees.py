@@ -86,6 +86,17 @@ def take(tree: Tree, runs: int | slice | list[int] | np.ndarray) -> Tree:
     return map_leaves(itemgetter(np.asarray(runs) if isinstance(runs, list) else runs), tree)
 
 
+def with_runs(tree: Tree, runs: np.ndarray, new: Tree) -> Tree:
+    """A copy in which these runs are those of `new`."""
+
+    def put(leaf: np.ndarray, own: np.ndarray) -> np.ndarray:
+        leaf = leaf.copy()
+        leaf[runs] = own
+        return leaf
+
+    return map_leaves(put, tree, new)
+
+
 def stack(trees: Sequence[Tree]) -> Tree:
     """Give single trees an axis of runs."""
     return map_leaves(lambda *same: np.array(same, dtype=float), *trees)

@@ -10,17 +10,18 @@ import numpy as np
 
 from latentia.backends.numba import anderson
 from latentia.core.protocols import D, Model, P, S
-from latentia.core.trees import choose, flatten, leaves, map_leaves, unflatten
+from latentia.core.trees import choose, flatten, leaves, map_leaves, take, unflatten, with_runs
 from latentia.engine.state import State
 
 _DEPTH = 5  # Secant pairs that a run remembers.
 _FIRST_REACH = 10.0  # How many EM steps long the first leap may be.
 _GROW, _SHRINK = 4.0, 1.25
+_MOST_HALVINGS, _ROUNDING = 12, 1e-13
 
 
 def plain_step(model: Model[P, S, D], data: D, state: State[P, S]) -> State[P, S]:
     parameters = model.maximize(state.statistics, state.parameters)
-    objective, statistics = model.expect(parameters, data)
+    parameters, objective, statistics = _without_overshoot(model, data, state, parameters, True)
     rate = np.abs((objective - state.objective) / state.gains[:, 0])
     slowness = 1 / (1 - np.fmin(rate, 1 - 1e-6))  # Aitken's estimate.
     return _advance(state, parameters, statistics, objective, np.ones(len(objective), bool), slowness)
@@ -31,6 +32,22 @@ def leap_from(model: Model[P, S, D], data: D, state: State[P, S], start: P) -> S
     parameters = model.maximize(model.expect(start, data)[1], state.parameters)
     objective, statistics = model.expect(parameters, data)
     return _advance(state, parameters, statistics, objective, np.zeros(len(objective), bool), state.slowness)
+
+
+def _without_overshoot(
+    model: Model[P, S, D], data: D, state: State[P, S], parameters: P, plain: np.ndarray | bool
+) -> tuple[P, np.ndarray, S]:
+    """The E-step. Where a `plain` step that is partly Newton's has lost ground, that part is halved."""
+    objective, statistics = model.expect(parameters, data)
+    least = state.objective - _ROUNDING * np.abs(state.objective)
+    for _ in range(_MOST_HALVINGS):
+        if not len(fell := np.flatnonzero(plain & ~(objective >= least))):
+            break
+        if (shorter := model.shortened(take(state.parameters, fell), take(parameters, fell))) is None:
+            break
+        old, new = (parameters, objective, statistics), (shorter, *model.expect(shorter, data))
+        parameters, objective, statistics = with_runs(old, fell, new)
+    return parameters, objective, statistics
 
 
 def _advance(
@@ -98,7 +115,9 @@ class Secants:
         anderson.extrapolate(*memory, self.non_negative, reach, may_clip, point, wanted, scratch)
         try:
             parameters = model.maximize(unflatten(point, state.statistics), state.parameters)
-            objective, statistics = model.expect(parameters, data)
+            parameters, objective, statistics = _without_overshoot(
+                model, data, state, parameters, self.resting
+            )
         except (ValueError, ArithmeticError):
             # A user's model may refuse where a leap lands. If the fault is its own, the plain step raises it.
             if self.resting.all():

@@ -15,8 +15,9 @@ from latentia.core.section import Section
 from latentia.core.statistics import merge
 from latentia.estimators.summary import TextTable, figure, percent
 from latentia.fitting.screening.survey import thinned
+from latentia.inputs.fields import Field
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import Field, Schema
+from latentia.inputs.schema import Schema
 from latentia.models.fitted.imputation import FittedImputation, cell_blocks
 from latentia.models.fitted.mixture import FittedMixture
 

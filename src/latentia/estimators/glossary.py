@@ -15,6 +15,11 @@ n_factors : int
 criterion : {"groups", "bic", "aic", "icl"}
     What chooses among numbers of components and covariance structures. "groups" seeks distinct groups, where
     the others seek a density. None is "bic" where every column's family is named, and otherwise "groups".
+predictors : list of str
+    Every other column is regressed on these, with an intercept and its family's usual link, in each
+    component. Words get an indicator for each level but the first.
+covariates : list of str
+    The shares, or a hidden Markov model's transitions, are a multinomial logit of these.
 init : dict
     Starting values by parameter name, such as `{"rates": [1, 5]}`. The rest are estimated from the rows
     that they suggest.
@@ -23,7 +28,7 @@ init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}
 fixed : str or collection of str
     The parameters to hold at their starting values. Fixed weights default to equal ones.
 prior : "auto", prior, list or dict
-    For MAP-EM: weak defaults, conjugate priors from `latentia.families`, or a dict from "weights" or a
+    For MAP-EM: weak defaults, priors from `latentia.families`, or a dict from "weights", "covariates" or a
     family's name to a prior.
 reg_covar : float
     A number is added to the variances, and turns off floors and repairs. None is a floor that follows the

@@ -2,9 +2,8 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from typing import Self
+from collections.abc import Collection, Mapping, Sequence, Sized
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,15 +19,24 @@ from latentia.engine import settings
 from latentia.estimators import glossary
 from latentia.estimators.findings import transition_table
 from latentia.estimators.latent import LatentEstimator
-from latentia.estimators.summary import Findings
+from latentia.estimators.pooling import tails
+from latentia.estimators.summary import TextTable
+from latentia.estimators.uncertainty import Bootstrap
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.tables import MarkovSpecification
+from latentia.fitting.chains import MarkovSpecification
+from latentia.inputs.conditioning import Given
 from latentia.inputs.opening import Input, input_files
+from latentia.inputs.schema import Schema
 from latentia.inputs.sequences import open_sequences
-from latentia.models.fitted.markov import FittedChain, Forecast
+from latentia.inputs.stacking import stacked
+from latentia.models.fitted.forecast import Forecast, forecast, future_cells
+from latentia.models.fitted.markov import FittedChain
 from latentia.models.latents.markov import stationary_distribution
 
 _ARGUMENTS = """
+X : array, frame, string, list of sequences, path or Dask collection
+    Rows of shape (n_rows, n_columns), with NaN or null for blanks. Or one sequence as a string or a flat
+    list, or several as a 3-D array or a list of arrays, frames or strings, whose results are stacked.
 y : array
     Ignored, unless its size shows that it is `lengths`, which hmmlearn's programs pass second.
 lengths : array of shape (n_sequences,)
@@ -56,6 +64,14 @@ class HMM(LatentEstimator[FittedChain]):
 
     Parameters
     ----------
+    lags : int
+        Each state regresses every column on so many earlier rows, and the likelihood is conditional on each
+        sequence's first ones. None is 0 where every column's family is named, and otherwise a choice.
+    changes : {"differences", "returns"} or dict
+        Model each step's difference or log return in place of the value: of all columns of numbers, or of
+        those in a dict. None takes them of the automatic columns that wander, unless `lags` is given.
+    transitions : {"full", "left_to_right"}
+        From left to right, a sequence begins in state 0, and each step stays or moves on by one.
     id : str
         The column that says which sequence a row belongs to.
     time : str
@@ -72,7 +88,13 @@ class HMM(LatentEstimator[FittedChain]):
     startprob_ : ndarray of shape (n_components,)
         The first state's probabilities.
     transmat_ : ndarray of shape (n_components, n_components)
-        Each row gives the chances of the next state.
+        Each row gives the chances of the next state. With covariates, their average.
+    coefficients_ : ndarray of shape (n_components * n_mix, n_responses, len(predictor_names_))
+        With predictors or lags, in their own units.
+    transition_coefficients_ : ndarray of shape (n_components, n_components, len(covariate_names_))
+        With covariates: from each state, of the next one's log odds against the first that can follow.
+    predictor_names_, covariate_names_ : list of str
+        What each coefficient multiplies, the intercept first.
     mixing_ : ndarray of shape (n_components, n_mix)
         The weights within each state.
     means_, covariances_, rates_, probabilities_ : ndarrays of shape (n_components * n_mix, ...)
@@ -93,6 +115,9 @@ class HMM(LatentEstimator[FittedChain]):
     id: ColumnName | None
     time: ColumnName | None
     n_mix: int
+    lags: int | None
+    changes: str | Mapping[ColumnName, str] | None
+    transitions: str
     init: Mapping[str, ArrayLike] | None
     fixed: Collection[str] | str
 
@@ -107,6 +132,11 @@ class HMM(LatentEstimator[FittedChain]):
         covariance_type: str | None = None,
         *,
         n_factors: int | None = None,
+        predictors: Sequence[ColumnName] | ColumnName | None = None,
+        covariates: Sequence[ColumnName] | ColumnName | None = None,
+        lags: int | None = None,
+        changes: str | Mapping[ColumnName, str] | None = None,
+        transitions: Literal["full", "left_to_right"] = "full",
         id: ColumnName | None = None,
         time: ColumnName | None = None,
         n_mix: int = 1,
@@ -149,7 +179,7 @@ class HMM(LatentEstimator[FittedChain]):
         >>> model.fit(X, lengths=[40, 40, 40]).startprob_.round(2).tolist()
         [1.0, 0.0]
         """
-        return self._fit(*self._steps_for(self.read(X, _lengths(X, y, lengths), sample_weight, labels)))
+        return self._fit(*self._steps_for(self._to_fit(X, y, lengths, sample_weight, labels)))
 
     def partial_fit(
         self,
@@ -191,7 +221,7 @@ class HMM(LatentEstimator[FittedChain]):
         >>> model.fit_predict(X)[18:22].tolist()
         [0, 0, 1, 1]
         """
-        source = self.read(X, _lengths(X, y, lengths), sample_weight, labels)
+        source = self._to_fit(X, y, lengths, sample_weight, labels)
         return self._fit(*self._steps_for(source)).model_.predict(source)
 
     def predict(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
@@ -280,25 +310,105 @@ class HMM(LatentEstimator[FittedChain]):
         """
         return self.model_.score_samples(self.read(X, lengths))
 
-    def forecast(self, X: Rows, n_steps: int = 1, lengths: PerRow = None) -> Forecast:
-        """The states' probabilities and the columns' means for the steps after each sequence's end.
+    def score_sequences(self, X: Rows, lengths: PerRow = None) -> np.ndarray:
+        """Each sequence's log-likelihood. To classify sequences, compare those of one model for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+
+        Examples
+        --------
+        >>> model.score_sequences([[0.0, 0.5, 6.0], [3.0, 3.0]]).round().tolist()
+        [-6.0, -14.0]
+        """
+        return self.model_.score_sequences(self.read(X, lengths))
+
+    def expected(self, X: Rows, lengths: PerRow = None) -> OwnRows:
+        """Each modelled column's mean, given the row's predictors and its other cells, and the earlier rows.
+
+        A column's own cell plays no part, and a frame may lack the column.
+
+        Returns
+        -------
+        array or frame of shape (n_rows, n_modelled)
+            A frame for a frame in memory. Unordered words get a probability for each level, and a yes/no
+            column that of yes. A row with a blank predictor gets NaN.
+
+        Examples
+        --------
+        >>> model.expected([[6.0], [np.nan]]).round()[1].tolist()
+        [6.0]
+        """
+        return self._expected(self.read(X, lengths))
+
+    def forecast(
+        self,
+        X: Rows,
+        n_steps: int = 1,
+        lengths: PerRow = None,
+        *,
+        future: Rows | None = None,
+        level: float = 0.95,
+    ) -> Forecast:
+        """The states' probabilities, and the columns' means and intervals, after each sequence's end.
+
+        Intervals come from simulated paths, and so do the means under predictors, lags or changes.
 
         Parameters
         ----------
         n_steps : int
             How far to look ahead.
+        future : array or frame of shape (n_steps, n_columns) or (n_sequences * n_steps, n_columns)
+            The predictors and covariates of the steps to come, for all sequences or for each in turn.
 
         Returns
         -------
         Forecast
-            `states` of shape (n_sequences, n_steps, n_components), and `means` by column.
+            `states` of shape (n_sequences, n_steps, n_components), and `means` and `intervals` by column.
 
         Examples
         --------
         >>> model.forecast(X, 2).states.round(2).tolist()
         [[[0.03, 0.97], [0.06, 0.94]]]
         """
-        return self.model_.forecast(self.read(X, lengths), settings.whole_number("n_steps", n_steps, 1))
+        fitted, count = self.model_, settings.whole_number("n_steps", n_steps, 1)
+        cells = None if future is None else future_cells(fitted.schema, future)
+        return forecast(fitted, self.read(X, lengths), count, cells, tails(level))
+
+    def bootstrap(
+        self,
+        X: Rows,
+        n_replicates: int = 200,
+        *,
+        lengths: PerRow = None,
+        sample_weight: PerRow = None,
+        labels: PerRow = None,
+        level: float = 0.95,
+        random_state: Seed = None,
+    ) -> Bootstrap:
+        """Standard errors and intervals for the parameters.
+
+        They come from refits to the reweighted sequences or, with fewer than 20, to simulated ones.
+
+        Parameters
+        ----------
+        n_replicates : int
+            How many refits.
+
+        Returns
+        -------
+        Bootstrap
+            `estimates`, `standard_errors`, `intervals` and `replicates`, each by parameter name.
+
+        Examples
+        --------
+        >>> model.bootstrap(X, 20, random_state=0).standard_errors["transmat"].shape
+        (2, 2)
+        """
+        return self._bootstrap(
+            self.read(X, lengths, sample_weight, labels), n_replicates, level, random_state
+        )
 
     def log_likelihood(self, X: Rows, lengths: PerRow = None, sample_weight: PerRow = None) -> float:
         """The total over the sequences, which is hmmlearn's `score`.
@@ -404,7 +514,15 @@ class HMM(LatentEstimator[FittedChain]):
         >>> model.read(X, lengths=[40, 80]).n_rows
         120
         """
-        return open_sequences(X, lengths, self.id, self.time, sample_weight, labels, self.n_jobs)
+        fitted = self._fitted.schema if self.__sklearn_is_fitted__() else None
+        return self._open(X, lengths, sample_weight, labels, fitted)
+
+    @property
+    def arguments_(self) -> dict[str, object]:
+        """The arguments that fit the same model again, with nothing left to choose."""
+        schema = self.model_.schema
+        own = {"lags": schema.lags, "changes": dict(schema.changes), "transitions": self.transitions}
+        return super().arguments_ | {name: value for name, value in own.items() if value and value != "full"}
 
     @property
     def stationary_distribution_(self) -> np.ndarray:
@@ -423,6 +541,10 @@ class HMM(LatentEstimator[FittedChain]):
             n_factors=self.n_factors,
             ridge=self._ridge,
             family=self.family,
+            given=Given(self.predictors, self.covariates, is_sequence=True),
+            lags=self.lags,
+            changes=self.changes,
+            transitions=self.transitions,
             criterion=self.criterion,
             prior=self.prior,
             init=self.init,
@@ -439,11 +561,23 @@ class HMM(LatentEstimator[FittedChain]):
     def _restored_model(self, saved: Section) -> FittedChain:
         return FittedChain.restored(saved)
 
-    def _findings(self) -> Findings:
-        findings = super()._findings()
-        return replace(
-            findings, tables=[*findings.tables[:2], transition_table(self.model_), *findings.tables[2:]]
-        )
+    def _structure_tables(self, fitted: FittedChain) -> list[TextTable]:
+        return [transition_table(fitted)]
+
+    def _open(
+        self, X: Rows, lengths: PerRow, weights: PerRow, labels: PerRow, fitted: Schema | None
+    ) -> Input:
+        rows, own_lengths = stacked(X, fitted, lengths is not None)
+        if own_lengths is not None and lengths is not None:
+            raise InputError("The sequences come one by one, so they need no lengths")
+        if own_lengths is not None and isinstance(labels, list | tuple) and np.ndim(labels[0]):
+            labels = np.concatenate(labels)
+        lengths = lengths if own_lengths is None else own_lengths
+        return open_sequences(rows, lengths, self.id, self.time, weights, labels, self.n_jobs)
+
+    def _to_fit(self, X: Rows, y: PerRow, lengths: PerRow, weights: PerRow, labels: PerRow) -> Input:
+        """An earlier fit has no say in how the rows are read."""
+        return self._open(X, _lengths(X, y, lengths), weights, labels, None)
 
 
 def _lengths(X: Rows, second: PerRow, lengths: PerRow) -> PerRow:
@@ -451,8 +585,8 @@ def _lengths(X: Rows, second: PerRow, lengths: PerRow) -> PerRow:
     if lengths is not None or second is None:
         return lengths
     second = np.asarray(second)
-    if not hasattr(X, "shape") and input_files(X):
+    if isinstance(X, str) or (not hasattr(X, "shape") and input_files(X)):
         return second
-    shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
+    shape = X.shape if hasattr(X, "shape") else (len(X),) if isinstance(X, Sized) else np.asarray(X).shape
     are_single_steps = second.dtype.kind in "iu" and (second == 1).all()
     return None if second.shape[:1] == shape[:1] and not are_single_steps else second

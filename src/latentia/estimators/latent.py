@@ -4,7 +4,7 @@ from __future__ import annotations  # help() then shows the types' short names.
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -19,18 +19,22 @@ from latentia.core.errors import InputError, plural
 from latentia.core.files import FilePath, check_outputs
 from latentia.core.levels import Level
 from latentia.core.section import Section
-from latentia.core.types import PerRow, Rows, Seed
+from latentia.core.types import ColumnName, OwnRows, PerRow, Rows, Seed
 from latentia.engine import settings
-from latentia.estimators import findings, glossary
+from latentia.estimators import findings, glossary, regressions
 from latentia.estimators.em_base import EMEstimator
-from latentia.estimators.summary import Findings, describe_components
+from latentia.estimators.summary import Findings, TextTable, describe_components
+from latentia.estimators.uncertainty import Bootstrap, bootstrap
 from latentia.families import FamilyChoice, PriorChoice
 from latentia.families.gaussian.factor import FactorGaussian
 from latentia.fitting.options import Options, backend_for
+from latentia.fitting.replicates import replicates
 from latentia.fitting.result import FittedTable
 from latentia.fitting.tables import TableSpecification
+from latentia.inputs.frames import as_frame_like, with_blank_columns
 from latentia.inputs.layout import ASKED
 from latentia.inputs.opening import Input, input_files
+from latentia.models.latents.base import LatentParameters
 
 Snapshot = tuple[tuple[int, ...], bytes]
 
@@ -42,6 +46,8 @@ class LatentEstimator(EMEstimator[FittedTable]):
     family: FamilyChoice = "gaussian"
     covariance_type: str | None
     n_factors: int | None = None
+    predictors: Sequence[ColumnName] | ColumnName | None = None
+    covariates: Sequence[ColumnName] | ColumnName | None = None
     criterion: str | None = "bic"
     reg_covar: float | None
     prior: PriorChoice = None
@@ -55,6 +61,9 @@ class LatentEstimator(EMEstimator[FittedTable]):
     families_: dict[str, str]
     levels_: dict[str, list[Level]]
     left_out_: dict[str, str]
+    coefficients_: np.ndarray
+    predictor_names_: list[str]
+    covariate_names_: list[str]
 
     #: Each attribute that defines the model, when it last agreed with `_fitted`. The first has one number
     #: for each component.
@@ -90,7 +99,7 @@ class LatentEstimator(EMEstimator[FittedTable]):
             arguments |= {"family": fitted.family_argument(), "init": self.parameters_}
         arguments |= {
             name: given[name]
-            for name in ("id", "time", "n_mix", "prior", "reg_covar")
+            for name in ("id", "time", "group", "predictors", "covariates", "n_mix", "prior", "reg_covar")
             if given.get(name) is not None
         }
         for family in fitted.model.emissions.having(FactorGaussian):
@@ -165,11 +174,14 @@ class LatentEstimator(EMEstimator[FittedTable]):
             "outliers_": fitted.outliers.copy(),
             "n_features_in_": len(schema.names),
             "families_": {field.name: field.family for field in modelled},
-            "levels_": {field.name: list(field.levels) for field in schema.fields if field.levels},
+            "levels_": {
+                field.name: list(field.levels) for field in schema.fields if field.levels and not field.lag
+            },
             "left_out_": dict(schema.left_out),
         }
         if schema.library:
             attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
+        attributes |= {f"{role}_names_": design.names for role, design in schema.designs.items()}
         if fitted.lower_bounds is not None:
             bounds = fitted.lower_bounds.tolist()
             attributes |= {"lower_bounds_": bounds, "lower_bound_": bounds[-1] if bounds else -np.inf}
@@ -177,7 +189,11 @@ class LatentEstimator(EMEstimator[FittedTable]):
 
     def _parameter_attributes(self, fitted: FittedTable) -> dict[str, object]:
         named = fitted.model.named(fitted.parameters)
-        return {attribute_name(name): np.array(values[0]) for name, values in named.items()}
+        attributes = {attribute_name(name): np.array(values[0]) for name, values in named.items()}
+        if by_family := [values[0] for name, values in named.items() if name.endswith(".coefficients")]:
+            attributes["coefficients_"] = np.concatenate(by_family, axis=1)
+            attributes["coefficients_"].flags.writeable = False  # Edits go to each family's own.
+        return dict(attributes)
 
     def _adopt(self, fitted: FittedTable) -> None:
         super()._adopt(fitted)
@@ -240,6 +256,31 @@ class LatentEstimator(EMEstimator[FittedTable]):
 
     # The rest
 
+    def _expected(self, source: Input) -> OwnRows:
+        fitted = self.model_
+        source = with_blank_columns(source, [own.name for own in fitted.schema.fields if own.family])
+        names, means = fitted.expected(source)
+        return (
+            as_frame_like(source, dict(zip(names, means.T, strict=True)))
+            if source.in_memory and source.head.is_frame
+            else means
+        )
+
+    def _bootstrap(self, source: Input, n_replicates: int, level: float, random_state: Seed) -> Bootstrap:
+        fitted, count = self.model_, settings.whole_number("n_replicates", n_replicates, 2)
+        refits = replicates(fitted, source, self._options(), count, self._generator(random_state))
+        return bootstrap(
+            self._as_attributes(fitted.parameters), map(self._as_attributes, refits), count, level
+        )
+
+    def _as_attributes(self, parameters: LatentParameters) -> dict[str, np.ndarray]:
+        """By the parameters' names, in the attributes' shapes."""
+        attributes = self._parameter_attributes(replace(self._fitted, parameters=parameters))
+        return {
+            name: np.asarray(attributes[attribute_name(name)])
+            for name in self._fitted.model.named(parameters)
+        }
+
     def _generator(self, random_state: Seed) -> np.random.Generator:
         """Without a seed, draws go on from one call to the next."""
         self._require_fit()
@@ -259,7 +300,10 @@ class LatentEstimator(EMEstimator[FittedTable]):
 
     def _findings(self) -> Findings:
         fitted = self.model_
-        tables = describe_components(fitted.noun, fitted.shares, fitted.marginals)
+        tables = describe_components(
+            fitted.noun, fitted.shares, fitted.marginals, regressions.contrasts(fitted)
+        )
+        tables += [*regressions.coefficient_tables(fitted), *self._structure_tables(fitted)]
         if self.family != "gaussian":
             tables.append(findings.column_table(fitted.schema))
         if len(getattr(self, "selection_", [])) > 1:
@@ -268,6 +312,9 @@ class LatentEstimator(EMEstimator[FittedTable]):
             tables.append(findings.argument_table(self.arguments_))
         facts = findings.fit_facts(fitted, has_prior=bool(self.prior))
         return Findings(findings.headline(self._title, fitted), facts, tables, self.notes_)
+
+    def _structure_tables(self, fitted: FittedTable) -> list[TextTable]:
+        return []
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

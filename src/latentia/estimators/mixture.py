@@ -3,8 +3,7 @@
 from __future__ import annotations  # help() then shows the types' short names.
 
 import warnings
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,20 +12,21 @@ from sklearn.base import clone
 
 from latentia.core.arguments import stored
 from latentia.core.documentation import documented
+from latentia.core.errors import InputError
 from latentia.core.files import FilePath
 from latentia.core.section import Section
-from latentia.core.types import Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
+from latentia.core.types import ColumnName, Counts, Criterion, OwnRows, PerRow, Rows, Seed, Starts
 from latentia.engine import settings
 from latentia.estimators import glossary
-from latentia.estimators.latent import LatentEstimator, attribute_name
+from latentia.estimators.latent import LatentEstimator
 from latentia.estimators.stepper import Stepper
-from latentia.estimators.uncertainty import Bootstrap, bootstrap
+from latentia.estimators.uncertainty import Bootstrap
 from latentia.families import FamilyChoice, PriorChoice
-from latentia.fitting.replicates import replicates
 from latentia.fitting.tables import MixtureSpecification
+from latentia.inputs.conditioning import Given
 from latentia.inputs.opening import Input, open_input
+from latentia.inputs.sequences import open_sequences
 from latentia.models.fitted.mixture import FittedMixture
-from latentia.models.latents.mixture import MixtureParameters
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.MIXTURE_SETUP)
@@ -35,6 +35,7 @@ class MixtureEstimator(LatentEstimator[FittedMixture]):
 
     _title = "Mixture"
 
+    group: ColumnName | None = None
     weights_: np.ndarray
 
     def fit(self, X: Rows, y: None = None, sample_weight: PerRow = None, labels: PerRow = None) -> Self:
@@ -198,6 +199,24 @@ class MixtureEstimator(LatentEstimator[FittedMixture]):
         """
         return self.model_.information("icl", self.read(X, sample_weight))
 
+    def expected(self, X: Rows) -> OwnRows:
+        """Each modelled column's mean, given the row's predictors and its other cells.
+
+        A column's own cell plays no part, and a frame may lack the column. A group's other rows count.
+
+        Returns
+        -------
+        array or frame of shape (n_rows, n_modelled)
+            A frame for a frame in memory. Unordered words get a probability for each level, and a yes/no
+            column that of yes. A row with a blank predictor gets NaN.
+
+        Examples
+        --------
+        >>> model.expected([[np.nan]]).round(1).tolist()
+        [[3.1]]
+        """
+        return self._expected(self.read(X))
+
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[OwnRows, np.ndarray]:
         """Draw independent rows. Without `random_state`, each call gives new ones.
 
@@ -227,7 +246,7 @@ class MixtureEstimator(LatentEstimator[FittedMixture]):
         level: float = 0.95,
         random_state: Seed = None,
     ) -> Bootstrap:
-        """Standard errors and intervals for the parameters, from refits to the reweighted rows.
+        """Standard errors and intervals for the parameters, from refits to the reweighted rows or groups.
 
         Parameters
         ----------
@@ -245,12 +264,7 @@ class MixtureEstimator(LatentEstimator[FittedMixture]):
         >>> ((low < model.means_) & (model.means_ < high)).tolist()
         [[True], [True]]
         """
-        fitted, source = self.model_, self.read(X, sample_weight, labels)
-        count = settings.whole_number("n_replicates", n_replicates, 2)
-        refits = replicates(fitted, source, self._options(), count, self._generator(random_state))
-        return bootstrap(
-            self._as_attributes(fitted.parameters), map(self._as_attributes, refits), count, level
-        )
+        return self._bootstrap(self.read(X, sample_weight, labels), n_replicates, level, random_state)
 
     def stepper(self, X: Rows, sample_weight: PerRow = None) -> Stepper:
         """Step through E and M by hand, from the fitted parameters or else from a start.
@@ -284,18 +298,12 @@ class MixtureEstimator(LatentEstimator[FittedMixture]):
         >>> model.read(X).n_rows
         100
         """
+        if self.group is not None:
+            return open_sequences(X, None, self.group, None, sample_weight, labels, self.n_jobs, "group")
         return open_input(X, self.n_jobs).with_rows(sample_weight, labels)
 
     def _restored_model(self, saved: Section) -> FittedMixture:
         return FittedMixture.restored(saved)
-
-    def _as_attributes(self, parameters: MixtureParameters) -> dict[str, np.ndarray]:
-        """By the parameters' names, in the attributes' shapes."""
-        attributes = self._parameter_attributes(replace(self._fitted, parameters=parameters))
-        return {
-            name: np.asarray(attributes[attribute_name(name)])
-            for name in self._fitted.model.named(parameters)
-        }
 
     def _table_of(self, values: np.ndarray) -> OwnRows:
         return self._fitted.schema.decode(values)
@@ -308,10 +316,21 @@ class Mixture(MixtureEstimator):
 
     Columns are independent within a component, except that all Gaussian columns form one block.
 
+    Parameters
+    ----------
+    group : str
+        The column whose equal values mark rows that share one component, such as a patient's visits.
+
     Attributes
     ----------
     weights_ : ndarray of shape (n_components,)
-        Each component's share.
+        Each component's share of the rows, or of the groups. With covariates, the average share.
+    coefficients_ : ndarray of shape (n_components, n_responses, len(predictor_names_))
+        With predictors, in their own units.
+    weight_coefficients_ : ndarray of shape (n_components, len(covariate_names_))
+        With covariates: of each component's log odds against the first.
+    predictor_names_, covariate_names_ : list of str
+        What each coefficient multiplies, the intercept first.
     means_, covariances_, rates_, probabilities_ : ndarrays of shape (n_components, ...)
         Those that the columns' families have. `parameters_` has all by name. Edits change the model.
 
@@ -339,6 +358,9 @@ class Mixture(MixtureEstimator):
         covariance_type: str | None = None,
         *,
         n_factors: int | None = None,
+        predictors: Sequence[ColumnName] | ColumnName | None = None,
+        covariates: Sequence[ColumnName] | ColumnName | None = None,
+        group: ColumnName | None = None,
         n_init: Starts = "auto",
         init: Mapping[str, ArrayLike] | None = None,
         tol: float | None = None,
@@ -359,6 +381,14 @@ class Mixture(MixtureEstimator):
     ) -> None:
         self._keep(locals())
 
+    def _device(self, source: Input) -> str:
+        device = super()._device(source)
+        if all(own is None for own in (self.predictors, self.covariates, self.group)):
+            return device
+        if str(self.device or "cpu") != "cpu":
+            raise InputError(f"Predictors, covariates and groups run on the CPU only, not on {device!r}")
+        return "cpu"
+
     def _specification(self) -> MixtureSpecification:
         return MixtureSpecification(
             counts=settings.component_counts(self.n_components),
@@ -366,6 +396,7 @@ class Mixture(MixtureEstimator):
             n_factors=self.n_factors,
             ridge=self._ridge,
             family=self.family,
+            given=Given(self.predictors, self.covariates, self.group is not None),
             criterion=self.criterion,
             prior=self.prior,
             init=self.init,

@@ -10,8 +10,9 @@ import numpy as np
 from latentia.families.base import Marginal
 
 _MOST_MARGINALS = 24
-_MOST_COMPONENTS = 12
+MOST_COMPONENTS = 12
 _NOTHING, _SAME = 1e-3, 1e-4
+_NOTABLE_SPREAD = 0.15  # The log of a standard deviation over the usual one.
 _NOTABLE = 0.4  # In standard deviations of the whole data.
 
 
@@ -85,20 +86,25 @@ class Summary(str):
         return self.findings.html()
 
 
-def describe_components(noun: str, shares: np.ndarray, marginals: list[Marginal]) -> list[TextTable]:
-    """What sets each component apart, and its mean and spread in the columns that differ most."""
+def describe_components(
+    noun: str, shares: np.ndarray, marginals: list[Marginal], phrases: Sequence[list[str]] = ()
+) -> list[TextTable]:
+    """What sets each component apart, after any `phrases`, and its mean and spread where they differ most."""
     contrasts = contrasts_of(shares, marginals)
     apart = [
         [
             str(k),
             percent(share),
-            _distinction(marginals, contrasts, k, _stretch(share)),
+            "; ".join(
+                [*(phrases[k] if phrases else ()), *_distinction(marginals, contrasts, k, _stretch(share))]
+            )
+            or _by_spread(shares, marginals, k),
         ]
         for k, share in enumerate(shares)
     ]
     tables = [TextTable(f"What sets each {noun} apart", [noun, "share", "against the whole table"], apart)]
     telling = telling_marginals(shares, contrasts)
-    largest = np.sort(np.argsort(-shares, kind="stable")[:_MOST_COMPONENTS])
+    largest = np.sort(np.argsort(-shares, kind="stable")[:MOST_COMPONENTS])
     title = f"Each {noun}'s mean ± standard deviation, or percentage"
     if len(telling) < len(marginals) or len(largest) < len(shares):
         title += f" ({len(telling)} of {len(marginals)} lines, {len(largest)} of {len(shares)} {noun}s)"
@@ -144,7 +150,7 @@ def _stretch(share: float) -> float:
     return 0.5 / (1 - share) if 0.5 < share < 0.95 else 1.0
 
 
-def _distinction(marginals: list[Marginal], by_component: np.ndarray, k: int, stretch: float) -> str:
+def _distinction(marginals: list[Marginal], by_component: np.ndarray, k: int, stretch: float) -> list[str]:
     phrases: dict[str, str] = {}
     contrasts, said = by_component[:, k] * stretch, list[np.ndarray]()
     # Of a column's levels, the one that is common here says more than the one that is rare.
@@ -167,7 +173,18 @@ def _distinction(marginals: list[Marginal], by_component: np.ndarray, k: int, st
             else:
                 phrase = f"{marginal.label} {'more' if up else 'less'} often ({cell_text(marginal, k)})"
             phrases.setdefault(marginal.column, phrase)
-    return "; ".join(phrases.values()) or "near the average"
+    return list(phrases.values())
+
+
+def _by_spread(shares: np.ndarray, marginals: list[Marginal], k: int) -> str:
+    """For a component whose means are the whole table's."""
+    numbers = [own for own in marginals if own.level is None and own.deviations.all()]
+    ratios = [np.log(own.deviations[k]) - np.log(own.deviations) @ shares for own in numbers]
+    if not numbers or np.abs(ratios).max() < _NOTABLE_SPREAD:
+        return "near the average"
+    own, is_wide = numbers[np.abs(ratios).argmax()], ratios[np.abs(ratios).argmax()] > 0
+    shown = figure(own.deviations[k], own.deviations[k])
+    return f"{'volatile' if is_wide else 'steady'} {own.column} (sd {shown})"
 
 
 def cell_text(marginal: Marginal, k: int) -> str:

@@ -17,14 +17,14 @@ from latentia.families.gaussian.student import Student
 from latentia.families.negative_binomial import NegativeBinomial
 from latentia.families.ordinal import Ordinal
 from latentia.families.poisson import Poisson
-from latentia.families.priors import Dirichlet, GammaPrior, NormalInverseWishart
+from latentia.families.priors import CoefficientPrior, Dirichlet, GammaPrior, NormalInverseWishart
 from latentia.families.registry import REGISTRY
 from latentia.families.von_mises import VonMises
 from latentia.families.wrappers.censored import Censored
 from latentia.families.wrappers.counts import ZeroInflated
 from latentia.families.wrappers.recoded import Hurdle, LogLike, OneFamily
 
-_OnePrior: TypeAlias = Dirichlet | GammaPrior | NormalInverseWishart
+_OnePrior: TypeAlias = CoefficientPrior | Dirichlet | GammaPrior | NormalInverseWishart
 #: An estimator's `family`: one for all columns, or one for each of some, where None leaves a column out.
 FamilyChoice: TypeAlias = OneFamily | Mapping[str, OneFamily | None] | Mapping[int, OneFamily | None]
 #: An estimator's `prior`.
@@ -44,6 +44,7 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Censored",
+    "CoefficientPrior",
     "CustomFamily",
     "Dirichlet",
     "Exponential",

@@ -13,6 +13,7 @@ from latentia.core.archive import Document
 from latentia.core.arguments import learnt
 from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
+from latentia.core.errors import InputError
 from latentia.core.levels import Level
 from latentia.core.protocols import P, S
 from latentia.core.section import Section
@@ -124,6 +125,15 @@ class Family(ABC, Generic[P, S]):
         """The best value (columns, rows) for each missing cell, under one run's parameters."""
         marginals = self.marginals(parameters, len(responsibilities))
         return np.array([marginal.means for marginal in marginals]) @ responsibilities
+
+    def expected(self, parameters: P, block: Block, column: int, responsibilities: np.ndarray) -> np.ndarray:
+        """One column's mean (1, rows) given the block's cells, or its levels' chances (levels, rows).
+
+        It is in the data's units, and the block has none of that column's own cells.
+        """
+        if not (marginals := self.marginals(parameters, len(responsibilities))):
+            raise InputError(f"The {self.name} family has no known mean. Give it a `sample` method")
+        return marginals[column].means[None] @ responsibilities
 
     def log_base(self, block: Block) -> np.ndarray | float:
         """The part of each row's log density that no parameter touches."""

@@ -11,7 +11,7 @@ from latentia.backends.base import Collector
 from latentia.core.block import Block
 from latentia.core.errors import InputError
 from latentia.core.protocols import P, S
-from latentia.core.trees import ArrayTree
+from latentia.core.trees import ArrayTree, map_leaves
 from latentia.families.base import AnyFamily, Family, mean_and_deviation
 from latentia.families.columns import Columns, Role
 from latentia.families.resolution import Resolution
@@ -41,8 +41,15 @@ class TakesPrior(Family[P, S]):
     def log_prior(self, parameters: P) -> np.ndarray | float: ...
 
 
-def unsuited(family: AnyFamily, prior: object) -> InputError:
-    return InputError(f"The {family.name} family takes no {type(prior).__name__} prior")
+def unsuited(family: AnyFamily, prior: object, advice: str = "") -> InputError:
+    return InputError(f"The {family.name} family takes no {type(prior).__name__} prior{advice}")
+
+
+class Newtonian(Family[P, S]):
+    """Its M-step is a step of Newton's method, which may go too far."""
+
+    def halfway(self, previous: P, parameters: P) -> P:
+        return map_leaves(lambda old, new: (old + new) / 2, previous, parameters)
 
 
 class Discrete(Family[P, S]):
@@ -63,6 +70,9 @@ class Counting(Family[P, S]):
     @abstractmethod
     def amounts(self, block: Block) -> np.ndarray:
         """Each row's."""
+
+    def expected(self, parameters: P, block: Block, column: int, responsibilities: np.ndarray) -> np.ndarray:
+        return super().expected(parameters, block, column, responsibilities) * self.amounts(block)
 
 
 class Censorable(Family[P, S]):

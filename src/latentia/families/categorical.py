@@ -1,18 +1,20 @@
 """Columns of unordered levels, and rows of counts over levels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from latentia.backends.base import Collector, Density
 from latentia.backends.features import Feature, equals, value
+from latentia.backends.numba.counts import add_by_code, sum_by_code
 from latentia.core.archive import Document
 from latentia.core.arguments import learnt, stored
 from latentia.core.block import Block, Values
 from latentia.core.domains import Domain
+from latentia.core.levels import Level
 from latentia.core.section import Section
 from latentia.families import boundary, counting
 from latentia.families.base import Marginal
@@ -21,12 +23,22 @@ from latentia.families.capabilities import Bounded, Discrete
 from latentia.families.columns import Columns, Role
 from latentia.families.linear import PROBABILITY_FLOOR, LinearFamily
 from latentia.families.priors import Dirichlet
+from latentia.families.symbols import symbol_embedding
+
+_MOST_FEATURES = 100  # Levels of one column.
+_MOST_DESCRIBED = 1000
+
+
+def _commonest(levels: Sequence[Level], table: np.ndarray) -> Iterable[tuple[Level, np.ndarray]]:
+    """The levels that are worth describing, in their own order, each with its chances (K,)."""
+    places = np.sort(np.argsort(-table.max(axis=0), kind="stable")[:_MOST_DESCRIBED])
+    return ((levels[place], table[:, place]) for place in places)
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarray]):
-    """Independent columns of up to 1,000 unordered levels each.
+    """Independent columns of up to 100,000 unordered levels each.
 
     The parameter is `probabilities`, of shape (n_components, n_levels). It lists the first column's
     `levels_`, then the next's. The prior is `Dirichlet`.
@@ -53,6 +65,20 @@ class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarra
 
     def coefficients(self, parameters: Probabilities) -> np.ndarray:
         return np.log(np.maximum(parameters.probabilities, 1e-300))
+
+    def density(self, parameters: Probabilities, missing: bool) -> Density:
+        if not self._is_large:
+            return super().density(parameters, missing)
+        logs = self.coefficients(parameters)
+        table = np.pad(logs.reshape(-1, logs.shape[-1]), [(0, 0), (0, 1)])
+
+        def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
+            log_density = np.zeros((len(table), block.n_rows))
+            for places in self._places(block):
+                add_by_code(table, places, log_density)
+            return log_density.reshape(*logs.shape[:2], -1), partial(self._sums, block)
+
+        return evaluate
 
     def estimate(self, sums: np.ndarray, previous: Probabilities | None) -> Probabilities:
         raised = np.maximum(sums / self._totals(sums), PROBABILITY_FLOOR)
@@ -87,7 +113,7 @@ class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarra
             for name, levels, table in zip(
                 self.columns.names, self.columns.levels, self._tables(parameters), strict=True
             )
-            for level, chance in zip(levels or (), table.T, strict=True)
+            for level, chance in _commonest(levels or (), table)
         ]
 
     def draw(
@@ -104,8 +130,18 @@ class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarra
     def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.array([(table.T @ responsibilities).argmax(axis=0) for table in self._tables(parameters)])
 
+    def expected(
+        self, parameters: Probabilities, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        return self._tables(parameters)[column].T @ responsibilities
+
     def embed(self, block: Block) -> Values:
         """An indicator for each level, in float32 as there may be many. A blank has the levels' shares."""
+        if self._is_large:
+            pairs = zip(block.columns(self.columns.index), self._sizes, strict=True)
+            return np.vstack(
+                [symbol_embedding(codes, size, block.bounds is not None) for codes, size in pairs]
+            )
         points = np.empty((self._sizes.sum(), block.n_rows), np.float32)
         tables = np.split(points, self._sizes.cumsum()[:-1])
         for codes, table in zip(block.columns(self.columns.index), tables, strict=True):
@@ -118,6 +154,33 @@ class Categorical(LinearFamily[Probabilities], Discrete[Probabilities, np.ndarra
     @cached_property
     def _sizes(self) -> np.ndarray:
         return np.array([len(levels or ()) for levels in self.columns.levels])
+
+    @cached_property
+    def _is_large(self) -> bool:
+        """Whether looking levels up costs less than a feature for each."""
+        return self.coded and bool(self._sizes.max() > _MOST_FEATURES)
+
+    def _places(self, block: Block) -> np.ndarray:
+        """Each cell's level among all the columns' levels. A blank has the place after the last."""
+        firsts, codes = self._sizes.cumsum() - self._sizes, self.columns.index
+        return block.remember(
+            (self.columns, "places"),
+            lambda: np.nan_to_num(block.columns(codes) + firsts[:, None], nan=self._sizes.sum()).astype(
+                np.uintp
+            ),
+        )
+
+    def _sums(self, block: Block, weights: np.ndarray) -> np.ndarray:
+        if not self._is_large:
+            return super()._sums(block, weights)
+        sums = np.zeros((*weights.shape[:2], self._sizes.sum() + 1))
+        for places in self._places(block):
+            sum_by_code(
+                np.ascontiguousarray(weights).reshape(-1, block.n_rows),
+                places,
+                sums.reshape(-1, sums.shape[-1]),
+            )
+        return sums[..., :-1]
 
     def _totals(self, by_level: np.ndarray) -> np.ndarray:
         """Beside each level, its column's total."""
@@ -215,12 +278,20 @@ class Multinomial(Categorical, Bounded[Probabilities, np.ndarray]):
         ).T
 
     def impute(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
+        return np.rint(self._means(parameters, block, responsibilities))
+
+    def expected(
+        self, parameters: Probabilities, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        return self._means(parameters, block, responsibilities)[[column]]
+
+    def _means(self, parameters: Probabilities, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         counts, chances = block.columns(self.columns.index), parameters.probabilities
         seen_share = chances @ ~np.isnan(counts)
         totals = np.where(
             seen_share > 0, np.nansum(counts, axis=0) / np.maximum(seen_share, 1e-300), self.typical_total
         )
-        return np.rint(chances.T @ (responsibilities * totals))
+        return chances.T @ (responsibilities * totals)
 
     def embed(self, block: Block) -> Values:
         totals = counting.sum_cells(counting.counts_of(block, self.columns))

@@ -17,6 +17,9 @@ class Role(StrEnum):
     POINT = "point"  # Whether a hurdle's column is at its point. It is derived as a block is made.
     LEFT_CENSORED = "left_censored"  # Whether the row's real value is at most the given one.
     RIGHT_CENSORED = "right_censored"
+    PREDICTOR = "predictor"  # Of every modelled column. It may be one's own earlier value.
+    COVARIATE = "covariate"  # Of the shares or the transitions.
+    LEVEL = "level"  # Of a column whose changes are modelled.
 
 
 class Scale(NamedTuple):
@@ -61,6 +64,9 @@ class Columns:
     levels: tuple[tuple[Level, ...] | None, ...]  # For a coded column, what 0, 1, 2... stand for.
     inputs: tuple[InputColumn, ...] = ()
     scales: Mapping[int, Scale] = field(default_factory=dict)  # Of those that a block holds on one, by slot.
+    returns: Mapping[int, int] = field(
+        default_factory=dict
+    )  # For those that are log returns, the level's slot.
 
     def __len__(self) -> int:
         return len(self.index)
@@ -79,4 +85,5 @@ class Columns:
         """The modelled columns that a mask or an index picks."""
         chosen = np.flatnonzero(keep) if keep.dtype == bool else keep
         names, levels = tuple(self.names[c] for c in chosen), tuple(self.levels[c] for c in chosen)
-        return replace(self, index=self.index[chosen], names=names, levels=levels)
+        returns = {slot: level for slot, level in self.returns.items() if slot in self.index[chosen]}
+        return replace(self, index=self.index[chosen], names=names, levels=levels, returns=returns)

@@ -31,12 +31,12 @@ from latentia.families.poisson import Rates
 from latentia.families.priors import GammaPrior
 from latentia.families.resolution import Resolution
 
-_LARGEST_SHAPE = 1e8  # Beyond this, rounding swamps the gap between log(mean) and mean(log).
+LARGEST_SHAPE = 1e8  # Beyond this, rounding swamps the gap between log(mean) and mean(log).
 
 
 def solve_shape(gap: np.ndarray, largest: np.ndarray | float) -> np.ndarray:
     """The a with log a - digamma(a) = gap, at most `largest`."""
-    gap = np.maximum(gap, 0.25 / _LARGEST_SHAPE)
+    gap = np.maximum(gap, 0.25 / LARGEST_SHAPE)
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's guess, good to 1.5%.
     for _ in range(3):  # Newton's method in 1 / a.
         excess, slope = np.log(shape) - digamma(shape) - gap, 1 / shape - zeta(2, shape)
@@ -141,7 +141,7 @@ class WaitingTimes(
     def at_floor(self, parameters: Timed) -> np.ndarray:
         shapes = self._shapes(parameters)
         is_narrowest = np.sqrt(shapes) / parameters.rates <= 1.001 * self._least_spread
-        return ((is_narrowest & ~self.resolution.coarse) | (shapes >= _LARGEST_SHAPE)).any(axis=-1)
+        return ((is_narrowest & ~self.resolution.coarse) | (shapes >= LARGEST_SHAPE)).any(axis=-1)
 
     @property
     def _least_spread(self) -> np.ndarray:
@@ -243,7 +243,7 @@ class Gamma(WaitingTimes[ShapesAndRates]):
 
     def _largest_shape(self, mean: np.ndarray, previous: ShapesAndRates | None) -> np.ndarray:
         """The shape at which the spread is half a step. It never forces a shape down, which could lower Q."""
-        largest = np.clip((mean * self.unit / self._least_spread) ** 2, 1, _LARGEST_SHAPE)
+        largest = np.clip((mean * self.unit / self._least_spread) ** 2, 1, LARGEST_SHAPE)
         return largest if previous is None else np.maximum(largest, previous.shapes)
 
 

@@ -20,8 +20,8 @@ from latentia.families.gamma import solve_shape
 from latentia.families.linear import halves
 from latentia.families.poisson import EventCounts, Rates
 
-_LARGEST_SIZE = 1e4  # Beyond this the counts are as good as Poisson.
-_FIRST_SIZE = 4.0
+LARGEST_SIZE = 1e4  # Beyond this the counts are as good as Poisson.
+FIRST_SIZE = 4.0
 
 
 @dataclass(frozen=True)
@@ -111,13 +111,13 @@ class NegativeBinomial(EventCounts[RatesAndSizes, FactorSums]):
         gap = statistics.spread / weight + np.log(mean) - mean + 1
         return RatesAndSizes(
             self._rates(mean * statistics.events, statistics.exposure, previous),
-            self._held("sizes", solve_shape(gap, _LARGEST_SIZE), previous),
+            self._held("sizes", solve_shape(gap, LARGEST_SIZE), previous),
         )
 
     def start(self, block: Block, weights: np.ndarray) -> RatesAndSizes:
         events, exposure = halves(self._sums(block, weights) + self.mean_features)
         rates = np.nan_to_num(self._rates(events, exposure, None))
-        return RatesAndSizes(rates, np.full(rates.shape, _FIRST_SIZE))
+        return RatesAndSizes(rates, np.full(rates.shape, FIRST_SIZE))
 
     def domains(self, parameters: RatesAndSizes, n_components: int) -> dict[str, Domain]:
         sizes = above(0, (n_components, len(self.columns)))

@@ -1,4 +1,4 @@
-"""Conjugate priors for MAP-EM."""
+"""Priors for MAP-EM."""
 
 from __future__ import annotations  # help() then shows the types' short names.
 
@@ -106,6 +106,38 @@ class NormalInverseWishart:
     mean_precision: float = 0.01
     scale: ArrayLike | None = None
     degrees_of_freedom: float | None = None
+
+
+@stored
+@dataclass(frozen=True)
+class CoefficientPrior:
+    """A normal prior around 0 for the slopes on predictors and covariates. Intercepts have none.
+
+    Parameters
+    ----------
+    scale : float, default=2.5
+        Its standard deviation, on the link's scale, for a level or for one standard deviation of a number.
+        For a Gaussian response it is in units of the residuals' standard deviation.
+
+    Examples
+    --------
+    >>> import latentia
+    >>> from latentia.families import CoefficientPrior
+    >>> separated = [[0, 1.0], [0, 2.0], [1, 3.0], [1, 4.0]]
+    >>> model = latentia.Mixture(1, "bernoulli", predictors=[1], prior=CoefficientPrior()).fit(separated)
+    >>> model.coefficients_.round(1).tolist()
+    [[[-5.5, 2.2]]]
+    """
+
+    scale: float = 2.5
+
+    def __post_init__(self) -> None:
+        if not 1e-100 < self.scale < np.inf:
+            raise InputError(f"A coefficient prior's scale must be finite and above 0, not {self.scale!r}")
+
+    @property
+    def precision(self) -> float:
+        return self.scale**-2
 
 
 def fitted_to(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:

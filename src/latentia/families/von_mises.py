@@ -141,6 +141,12 @@ class VonMises(LinearFamily[Directions], Continuous[Directions, np.ndarray]):
         means = _resultant(parameters.concentrations) * np.exp(1j * parameters.directions * self._to_radians)
         return self._wrapped(np.angle(responsibilities.T @ means)).T
 
+    def expected(
+        self, parameters: Directions, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        """The circular mean."""
+        return self.impute(parameters, block, responsibilities)[[column]]
+
     def embed(self, block: Block) -> np.ndarray:
         angles = block.columns(self.columns.index) * self._to_radians[:, None]
         return np.nan_to_num(np.sqrt(2) * np.vstack([np.cos(angles), np.sin(angles)]))

@@ -20,6 +20,7 @@ from latentia.fitting.screening.preparation import Prepared
 from latentia.fitting.tables import MixtureSpecification
 from latentia.inputs.layout import Plan, plan_for
 from latentia.inputs.opening import Input, open_input
+from latentia.inputs.schema import Schema
 from latentia.models.emissions import Emissions
 from latentia.models.fitted.mixture import FittedMixture
 from latentia.models.latents.mixture import MixtureModel, MixtureParameters
@@ -70,7 +71,7 @@ class VariationalSpecification(MixtureSpecification):
         )
         return replace(prepared, families=(replace(variational, prior=self._prior(family, prepared)),))
 
-    def latent_model(self, priors: Priors, common: Common) -> VariationalMixture:
+    def latent_model(self, schema: Schema, priors: Priors, common: Common) -> VariationalMixture:
         concentration = self.concentration or 1 / common["n_components"]
         return VariationalMixture(weighting=self.weighting(concentration), **common)
 

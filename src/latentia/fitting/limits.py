@@ -6,6 +6,7 @@ from latentia.fitting import shrinkage
 from latentia.fitting.screening.survey import Survey
 from latentia.fitting.search import many_components
 from latentia.fitting.search.many_components import has_many_components
+from latentia.models.latents.conditional import ConditionalMixture
 from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 
@@ -17,9 +18,11 @@ _MOST_SHRUNK_BYTES = 50e6
 def refuse_if_too_large(model: TableModel, survey: Survey, is_searched: bool, may_repair: bool) -> None:
     """`model` is the largest candidate."""
     if has_many_components(model):
-        if model.has_user_code or not isinstance(model, MixtureModel):
+        is_plain = isinstance(model, MixtureModel) and not isinstance(model, ConditionalMixture)
+        if model.has_user_code or model.emissions.line_size or not is_plain:
             raise InputError(
-                f"A hidden Markov model, or a mixture of your own family, can have at most "
+                "A hidden Markov model, or a mixture with your own family, predictors, covariates or groups, "
+                "can have at most "
                 f"{many_components.MOST_SEARCHED:,} components, not {model.n_components:,}"
             )
         if may_repair and shrinkage.is_scarce(model, survey):

@@ -9,12 +9,15 @@ from latentia.core.domains import Shape
 from latentia.core.errors import InputError
 from latentia.families import Dirichlet, GammaPrior, NormalInverseWishart, PriorChoice
 from latentia.families.capabilities import TakesPrior, unsuited
+from latentia.families.priors import CoefficientPrior
 from latentia.models.emissions import Emissions
 
+COVARIATES = "covariates"
 _CONJUGATE_TO = {
     Dirichlet: ("weights", "transmat"),
     NormalInverseWishart: ("gaussian", "student", "lognormal"),
     GammaPrior: ("poisson", "exponential"),
+    CoefficientPrior: (COVARIATES,),
 }
 
 
@@ -24,7 +27,7 @@ class Priors:
 
     @classmethod
     def of(cls, prior: PriorChoice, emissions: Emissions, own_parts: tuple[str, ...]) -> "Priors":
-        """`own_parts` are the model's parameters that take a Dirichlet prior."""
+        """`own_parts` are those of the latent structure that take a prior."""
         kinds = dict(zip(own_parts, own_parts, strict=True))
         kinds |= {
             label: family.name for label, family in zip(emissions.labels, emissions.families, strict=True)
@@ -42,6 +45,8 @@ class Priors:
         by_part: dict[str, object] = {}
         for own in prior if isinstance(prior, list | tuple) else [prior]:
             parts = [part for part, kind in kinds.items() if kind in _CONJUGATE_TO.get(type(own), ())]
+            if isinstance(own, CoefficientPrior) and emissions.line_size:
+                parts += emissions.labels
             if not parts:
                 raise InputError(
                     'prior must be "auto", or priors from latentia.families that suit this model, '
@@ -69,6 +74,13 @@ class Priors:
                 raise InputError(f"The prior for {part} must be a Dirichlet, not {prior!r}")
             counts[part] = prior.pseudo_counts(shapes[part])
         return counts
+
+    def covariate_precision(self) -> float:
+        """Of the normal prior on the covariates' slopes, or 0."""
+        prior = self.by_part.get(COVARIATES)
+        if not isinstance(prior, CoefficientPrior | bool | None):
+            raise InputError(f"The prior for the covariates must be a CoefficientPrior, not {prior!r}")
+        return 0.0 if prior is None else (CoefficientPrior() if isinstance(prior, bool) else prior).precision
 
 
 def _is_default(prior: object) -> bool:

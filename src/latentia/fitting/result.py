@@ -1,5 +1,6 @@
 """A table model's best run as a fitted model: its components in their natural order, and notes on flaws."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -8,6 +9,8 @@ import numpy as np
 
 from latentia.core.errors import plural
 from latentia.core.statistics import merge
+from latentia.core.trees import take
+from latentia.families.regression.base import Regression
 from latentia.fitting.fit import Trial
 from latentia.fitting.screening.preparation import Prepared
 from latentia.models.fitted.diagnostics import Diagnostics
@@ -43,7 +46,7 @@ def finished(
             f"A {model.noun} has collapsed: the likelihood rests on rounding error. "
             f"Ask for fewer {model.noun}s, or give the family a floor under its spread."
         )
-    if survey.n_blank and isinstance(model, MixtureModel):
+    if survey.n_blank and isinstance(model, MixtureModel) and not prepared.schema.is_grouped:
         notes.append(
             f"Every cell is blank in {plural(survey.n_blank, 'row')}. `predict` gives -1 for such a row."
         )
@@ -60,7 +63,9 @@ def finished(
         dependences=prepared.dependences,
         outliers=prepared.outliers,
         lower_bounds=run.trace[:-1] / survey.data.total_weight,
-        profiles=profiles_of(prepared.schema, survey.data, partial(model.responsibilities, parameters))
+        profiles=profiles_of(
+            prepared.schema, survey.data, survey.pool, partial(model.responsibilities, parameters)
+        )
         if has_profiles
         else (),
     ).with_statistics(statistics)
@@ -72,4 +77,12 @@ def _natural_order(model: TableModel, parameters: LatentParameters) -> np.ndarra
     for marginal in model.marginals(parameters)[:_SORTING_MARGINALS]:
         tie = _TIE * np.hypot(marginal.deviations.mean(), marginal.means.std()) + 1e-300
         keys.append(np.rint((marginal.means - marginal.means.min()) / tie))
-    return np.lexsort(keys[::-1])
+    for family, own in model.emissions.paired(
+        Regression, take(parameters, 0).emissions
+    ):  # For lines that cross.
+        keys += [
+            slopes
+            for line in family.equations(own, defaultdict(str))[:1]
+            for slopes in line.coefficients.T[1:]
+        ]
+    return np.lexsort([key.reshape(model.n_components, -1)[:, 0] for key in keys[::-1]])

@@ -34,7 +34,10 @@ def is_scarce(model: TableModel, survey: Survey, margin: int = _MARGIN) -> bool:
     rows, n_components = survey.data.total_weight / model.row_weight, model.n_components
     for family in filter(_can_shrink, model.emissions.families):
         rank = 1 if family.is_diagonal else len(family.columns)
-        needed = max(n_components * np.ceil(family.rows_needed().least), n_components + rank)
+        needed = max(
+            n_components * np.ceil(family.rows_needed().least),
+            n_components * max(model.emissions.line_size, 1) + rank,
+        )
         if rows < margin * needed or survey.n_distinct <= rank:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Mixtures and hidden Markov models to be fitted: their sizes, families, priors and given values."""
+"""Models of tables to be fitted: their sizes, families, priors and given values."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentia.core.block import Block
-from latentia.core.domains import as_numbers, check_all
+from latentia.core.domains import as_numbers
 from latentia.core.errors import InputError
 from latentia.engine import settings
 from latentia.engine.loop import Engine
@@ -19,11 +19,14 @@ from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Structured
 from latentia.families.gaussian.factor import FACTOR, FactorGaussian, suggested_factors
 from latentia.families.gaussian.structures import CODES, Structure
+from latentia.families.regression.base import Regression
 from latentia.fitting.automatic import columns as automatic
+from latentia.fitting.automatic import responses
 from latentia.fitting.automatic.choice import choose_groups
+from latentia.fitting.automatic.rivals import Contest
 from latentia.fitting.fit import Specification, Trial
 from latentia.fitting.options import Options
-from latentia.fitting.priors import Priors, has_prior_on_rates
+from latentia.fitting.priors import COVARIATES, Priors, has_prior_on_rates
 from latentia.fitting.repair import Fit, Fitter
 from latentia.fitting.result import FittedTable, finished
 from latentia.fitting.screening.outliers import RowMask, stray_rows
@@ -31,14 +34,15 @@ from latentia.fitting.screening.preparation import Prepared, prepare
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.searcher import TableSearcher
 from latentia.fitting.selection import CRITERIA, Selection
+from latentia.inputs.conditioning import Given
 from latentia.inputs.layout import Plan, plan_for
 from latentia.inputs.opening import Input
+from latentia.inputs.schema import Schema
 from latentia.models.emissions import Emissions
 from latentia.models.fitted.diagnostics import Diagnostics
-from latentia.models.fitted.markov import FittedChain
 from latentia.models.fitted.mixture import FittedMixture
 from latentia.models.latents.base import LatentParameters
-from latentia.models.latents.markov import HiddenMarkovModel, chain_domains
+from latentia.models.latents.conditional import mixture_for
 from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import Common, TableModel, starting_title
 from latentia.models.starts.partitions import NAMED_KINDS
@@ -61,6 +65,7 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
     ridge: float | None  # None stands for floors and repairs.
     last: FittedTable | None  # A fit to go on from.
     family: FamilyChoice = "gaussian"
+    given: Given = Given()  # noqa: RUF009
     n_factors: int | None = None
     criterion: str | None = "bic"
     prior: PriorChoice = None
@@ -81,7 +86,7 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
 
     def screen(self, source: Input) -> Prepared:
         """Give each column its family, and set aside the rows and columns that would wreck a fit."""
-        plan = plan_for(source, self.family)
+        plan = self.plan(source)
         if self.last:
             return self.prepared(source, automatic.like(plan, self.last))
         if not self._chooses(plan):
@@ -89,9 +94,22 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
                 self.prior
             )
             return self.prepared(source, automatic.as_plain(plan, wants_rates))
-        rows = self.prepared(source, plan)
-        plan = automatic.at_first_sight(plan, _cells(rows, rows.survey.distinct_rows))
+        rows = self.first_look(source, plan)
+        plan = automatic.at_first_sight(rows.plan, cells_of(rows, rows.survey.distinct_rows))
+        if plan.conditions.is_regression:
+            return self._revised(source, rows, responses.for_regression(plan))
         return self._revised(source, rows, automatic.without_orders(plan) if self._judges_within else plan)
+
+    def plan(self, source: Input) -> Plan:
+        return plan_for(source, self.family, self.given)
+
+    def first_look(self, source: Input, plan: Plan) -> Prepared:
+        """The rows, as the evidence for the automatic columns' families."""
+        return self.prepared(source, plan)
+
+    def revised_dynamics(self, rows: Prepared, contest: Contest) -> Plan | None:
+        """If a fit shows that the rows depend on each other in another way."""
+        return None
 
     def prepared(self, source: Input, plan: Plan, strays: RowMask | None = None) -> Prepared:
         # With a choice of structures, rows and columns are screened as for the most general.
@@ -147,10 +165,33 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         if not is_open or has_many_components(model):
             return None
         block = rows.survey.distinct_rows
+        if contested := block.remember(
+            ("rivals", model.n_components), lambda: self._winner(rows, model, parameters)
+        ):
+            return contested
+        if rows.plan.conditions.is_regression:
+            return None
         is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
         shares = model.responsibilities(parameters, block)
-        plan = automatic.within_components(rows.plan, _cells(rows, block), shares, is_diagonal)
+        plan = automatic.within_components(rows.plan, cells_of(rows, block), shares, is_diagonal)
         return None if plan.is_like(rows.plan) else plan
+
+    def _winner(self, rows: Prepared, model: TableModel, parameters: LatentParameters) -> Plan | None:
+        """Among the plans that only their own fits can judge."""
+        plain = replace(self, prior=None, fixed=())
+        structure = self._structures(rows)[0] if self.covariance_type != "auto" else "full"
+        contest = Contest(
+            rows, model, parameters, plain.prepared, lambda own, count: plain.build(own, count, structure)
+        )
+        if not rows.plan.conditions.is_regression:
+            return self.revised_dynamics(rows, contest)
+        choices = dict(rows.plan.choices)
+        for rivals in responses.rival_families(rows.plan, cells_of(rows, rows.survey.distinct_rows)):
+            if winner := contest.winner(rivals):
+                choices |= {
+                    place: own for place, own in winner.choices.items() if own is not rows.plan.choices[place]
+                }
+        return None if choices == rows.plan.choices else replace(rows.plan, choices=choices)
 
     def _revised(self, source: Input, rows: Prepared, plan: Plan) -> Prepared:
         if not plan.is_like(rows.plan):
@@ -174,7 +215,9 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
     def fitted(self, rows: Prepared, trial: Trial[TableModel], diagnostics: Diagnostics) -> FittedTable:
         may_sort = self.objective_is_likelihood(rows) and self.last is None
         has_profiles = diagnostics.converged and (
-            self._chooses(rows.plan) or any(own.scale for own in rows.schema.fields)
+            self._chooses(rows.plan)
+            or rows.plan.conditions.is_regression
+            or any(own.scale for own in rows.schema.fields)
         )
         return finished(self.fitted_type, rows, trial, diagnostics, may_sort, has_profiles)
 
@@ -187,13 +230,20 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         ]
         names = [self.fixed] if isinstance(self.fixed, str) else self.fixed or ()
         fixed = frozenset(name.rstrip("_") for name in names)
-        emissions = Emissions(tuple(families)).holding(fixed)
+        emissions, pool = prepared.emissions(families), prepared.survey.pool
+        if self.prior and emissions.line_size:
+            emissions = Emissions(
+                tuple(own.scaled_to_residuals(pool) for own in emissions.having(Regression))
+            )
+        emissions = emissions.holding(fixed)
         given = self.starting_values(prepared, n_components, structure)
         if "weights" in fixed:
             given.setdefault("weights", np.full(n_components, 1 / n_components))
         if lacking := sorted(fixed - set(given)):
             raise InputError(f"{lacking[0]!r} is fixed, but has no starting value to be held at")
-        priors = Priors.of(self.prior, emissions, self.dirichlet_parts)
+        priors = Priors.of(
+            self.prior, emissions, self.dirichlet_parts + (COVARIATES,) * bool(prepared.schema.covariates)
+        )
         common = Common(
             emissions=priors.applied_to(emissions, n_components),
             n_components=n_components,
@@ -202,10 +252,10 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
             start_kind=self.start_kind,
             row_weight=prepared.survey.row_weight,
         )
-        return self.latent_model(priors, common)
+        return self.latent_model(prepared.schema, priors, common)
 
     @abstractmethod
-    def latent_model(self, priors: Priors, common: Common) -> TableModel: ...
+    def latent_model(self, schema: Schema, priors: Priors, common: Common) -> TableModel: ...
 
     def starting_values(self, prepared: Prepared, n_components: int, structure: str) -> dict[str, np.ndarray]:
         if self.init is not None and not isinstance(self.init, Mapping):
@@ -268,12 +318,13 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         ]
         if (
             _layout_of(model) != _layout_of(last.model)
+            or _terms_of(prepared.schema) != _terms_of(last.schema)
             or self.covariance_type not in (None, "auto", last.covariance_type)
             or (counts and last.n_components not in counts and not dropped)
         ):
             raise InputError(
-                "warm_start needs the same columns, levels, families, n_components and covariance_type "
-                "as the last fit"
+                "warm_start needs the same columns, levels, families, predictors, n_components and "
+                "covariance_type as the last fit"
             )
         model.check(last.parameters, "For warm_start, the last fit's {}".format)
         resumed = fitter.warm(model, last)
@@ -285,39 +336,29 @@ class MixtureSpecification(TableSpecification[FittedMixture]):
     dirichlet_parts = ("weights",)
     fitted_type = FittedMixture
 
-    def latent_model(self, priors: Priors, common: Common) -> MixtureModel:
+    def latent_model(self, schema: Schema, priors: Priors, common: Common) -> MixtureModel:
+        if schema.covariates and "weights" in common["fixed"]:
+            refuse_averages("weights", "weight_coefficients")
         counts = priors.pseudo_counts({"weights": (common["n_components"],)})
-        return MixtureModel(weighting=Proportions(counts.get("weights", 0.0)), **common)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MarkovSpecification(TableSpecification[FittedChain]):
-    dirichlet_parts = ("startprob", "transmat")
-    fitted_type = FittedChain
-
-    n_mix: int = 1
-
-    @property
-    def _judges_within(self) -> bool:
-        return self.n_mix == 1
-
-    def latent_model(self, priors: Priors, common: Common) -> HiddenMarkovModel:
-        domains, given = chain_domains(common["n_components"], self.n_mix), common["given"]
-        check_all(domains, given, starting_title)
-        return HiddenMarkovModel(
-            n_mix=self.n_mix,
-            prior_counts=priors.pseudo_counts({name: domains[name].shape for name in self.dirichlet_parts}),
-            allowed={name: given[name] > 0 for name in domains if name in given},
-            **common,
+        return mixture_for(
+            schema, Proportions(counts.get("weights", 0.0)), priors.covariate_precision(), common
         )
 
 
-def _cells(rows: Prepared, block: Block) -> automatic.Cells:
+def refuse_averages(name: str, coefficients: str) -> None:
+    raise InputError(f"With covariates, {name} is only an average, which cannot be fixed. Fix {coefficients}")
+
+
+def cells_of(rows: Prepared, block: Block) -> automatic.Cells:
     return automatic.Cells(rows.plan, block, block.row_weights / rows.survey.row_weight)
 
 
 def _inherits_structure(family: AnyFamily) -> bool:
     return isinstance(family, Structured) and family.inherits_structure
+
+
+def _terms_of(schema: Schema) -> dict[str, list[str]]:
+    return {role: design.names for role, design in schema.designs.items()}
 
 
 def _layout_of(model: TableModel) -> list[tuple[object, ...]]:

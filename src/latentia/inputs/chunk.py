@@ -45,6 +45,11 @@ class Chunk:
         return int(self.data.shape[0])
 
     @property
+    def n_taken(self) -> int:
+        """Of the rows. `order` may leave some out."""
+        return self.n_rows if self.order is None else len(self.order)
+
+    @property
     def is_frame(self) -> bool:
         return isinstance(self.data, nw.DataFrame)
 

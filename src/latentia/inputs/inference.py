@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from latentia.families.ordinal import MOST_ORDERED
 from latentia.inputs.cells import UnclearDates, UnusableColumn, Words
 from latentia.inputs.chunk import Chunk
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 1000  # That are counted, unless a column may be an alphabet.
+MAX_SYMBOLS = 100_000
+_FEWEST_SYMBOLS, _IN_USE, _ALL_IN_USE, _ROUGH = 100, 0.5, 0.9, 3.0
 _FEW_LEVELS = 7
 _SHORT_SCALE, _LONGEST_SCALE = 4, 11  # From the lowest code to the highest.
 _THIN_END = 0.01  # Of the rows, at a column's highest value.
@@ -26,15 +29,16 @@ class Profile:
 
     kind: str  # "numbers", "words", "categories", or what no family takes, such as "dates"
     n_filled: int
-    counts: Counter[Level] | None  # None past MAX_LEVELS.
+    counts: Counter[Level] | None  # None past `most`.
     whole: bool = False
     low: float = np.inf
     high: float = -np.inf
     total: float = 0.0
     order: tuple[Level, ...] | None = None  # Of the levels, if the column's type gives one.
+    most: int = MAX_LEVELS
 
     @classmethod
-    def of(cls, chunk: Chunk, place: int, as_given: bool) -> "Profile":
+    def of(cls, chunk: Chunk, place: int, as_given: bool, most: int = MAX_LEVELS) -> "Profile":
         """Unless `as_given`, words that spell numbers or dates count as such."""
         try:
             cells = chunk.cells(place)
@@ -48,21 +52,22 @@ class Profile:
             tally = np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.levels))
             kind = "categories" if cells.declared else "words"
             order = tuple(cells.levels) if cells.ordered else None
-            return cls(kind, int(tally.sum()), _counter(cells.levels, tally), order=order)
+            return cls(kind, int(tally.sum()), _counter(cells.levels, tally, most), order=order, most=most)
         filled = cells[~np.isnan(cells)] if cells.dtype.kind in "fM" else cells
         if cells.dtype.kind == "M":
             return cls("dates", len(filled), None)
         if not len(filled):
             return cls("numbers", 0, Counter(), True)
-        many = len(filled) > 4 * MAX_LEVELS and len(np.unique(filled[: 2 * MAX_LEVELS])) > MAX_LEVELS
         whole = cells.dtype.kind != "f" or bool(
             (filled[:100] == np.rint(filled[:100])).all() and (filled == np.rint(filled)).all()
         )
+        most = most if whole else MAX_LEVELS
+        many = len(filled) > 4 * most and len(np.unique(filled[: 2 * most])) > most
         levels, tally = ([], np.empty(0, int)) if many else np.unique(filled, return_counts=True)
         counts = (
             None
             if many
-            else _counter([plain(level) for level in np.asarray(levels)[: MAX_LEVELS + 1].tolist()], tally)
+            else _counter([plain(level) for level in np.asarray(levels)[: most + 1].tolist()], tally, most)
         )
         with np.errstate(invalid="ignore"):
             return cls(
@@ -73,6 +78,7 @@ class Profile:
                 float(filled.min()),
                 float(filled.max()),
                 float(filled.sum(dtype=float)),
+                most=most,
             )
 
     def merge(self, other: "Profile") -> "Profile":
@@ -81,18 +87,20 @@ class Profile:
         if not (self.is_usable and other.is_usable):
             return other if self.is_usable else self
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        most = min(self.most, other.most)
         return Profile(
             self.kind if self.kind == other.kind else "words",
             self.n_filled + other.n_filled,
-            counts if counts is not None and len(counts) <= MAX_LEVELS else None,
+            counts if counts is not None and len(counts) <= most else None,
             self.whole and other.whole,
             min(self.low, other.low),
             max(self.high, other.high),
             self.total + other.total,
             max(self.order, other.order, key=len) if self.order and other.order else None,
+            most,
         )
 
-    @property
+    @cached_property
     def levels(self) -> tuple[Level, ...]:
         return in_order(self.counts or ())
 
@@ -165,6 +173,28 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
     return "gaussian", "measurements in whole numbers"
 
 
+def is_alphabet(profile: Profile) -> bool:
+    """Whether the one column of a sequence holds many symbols that recur: words, or numbers that are codes.
+
+    Codes begin at 0 or 1. Unlike measurements, they leave few gaps, and a code's count is nothing like
+    its neighbours', unless all are about as common.
+    """
+    counts = profile.counts or {}
+    if not _FEWEST_SYMBOLS < len(counts) <= profile.n_filled / 2:
+        return False
+    if profile.kind != "numbers":
+        return True
+    in_use = len(counts) / (profile.high - profile.low + 1)
+    if not (profile.whole and profile.low in (0, 1) and in_use >= _IN_USE):
+        return False
+    tally = np.array([counts.get(code, 0) for code in range(int(profile.low), int(profile.high) + 1)])
+    # Under Poisson noise alone, their mean square is about 1.
+    bends = np.abs(np.diff(np.sqrt(tally + 3 / 8), 2)) / np.sqrt(1.5)
+    return bool(
+        np.mean(bends.clip(max=10) ** 2) > _ROUGH or (in_use >= _ALL_IN_USE and len(counts) > MAX_LEVELS)
+    )
+
+
 def plain(level: Level) -> Level:
     """3.0 and 3 are one level."""
     return int(level) if isinstance(level, float) and level.is_integer() else level
@@ -172,7 +202,7 @@ def plain(level: Level) -> Level:
 
 def _look_like_counts(profile: Profile) -> bool:
     """Counts start near zero, are small or crowd there, and have a tail, unlike ages or days of the month."""
-    if profile.low < 0 or profile.counts is None:
+    if profile.low < 0 or profile.counts is None or len(profile.counts) > MAX_LEVELS:
         return False
     low, median, high = (profile.quantile(share) for share in (0.05, 0.5, 0.9))
     is_small = profile.low <= 2 and median <= 14 and high <= 60
@@ -194,7 +224,7 @@ def _numbers_the_rows(profile: Profile, n_levels: int) -> bool:
     return bool(n > 20 and consecutive and n_levels >= min(n, MAX_LEVELS))
 
 
-def _counter(levels: list[Level], tally: np.ndarray) -> Counter[Level] | None:
-    if np.count_nonzero(tally) > MAX_LEVELS:
+def _counter(levels: list[Level], tally: np.ndarray, most: int) -> Counter[Level] | None:
+    if np.count_nonzero(tally) > most:
         return None
     return Counter({level: count for level, count in zip(levels, tally.tolist(), strict=True) if count})

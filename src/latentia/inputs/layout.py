@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,10 +19,12 @@ from latentia.families.columns import Columns, InputColumn, Role
 from latentia.families.custom import CustomFamily
 from latentia.families.wrappers.recoded import PointMasses, Recoding, recoding_of
 from latentia.inputs.chunk import Chunk
-from latentia.inputs.inference import Profile, infer
+from latentia.inputs.conditioning import Conditions, Given
+from latentia.inputs.fields import Field
+from latentia.inputs.inference import MAX_LEVELS, MAX_SYMBOLS, Profile, infer, is_alphabet
 from latentia.inputs.levels import levels_of
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import Field, Schema, spelling
+from latentia.inputs.schema import Schema, spelling
 
 ASKED = "as asked"
 
@@ -55,13 +57,15 @@ class Plan:
     inputs: dict[tuple[Role, Hashable], int]
     left_out: dict[str, str]
     constants: dict[str, Level]
+    conditions: Conditions = field(default_factory=Conditions)
+    notes: tuple[str, ...] = ()  # On what was chosen.
 
     def is_like(self, other: "Plan") -> bool:
         """Whether the two make the same model, whatever their reasons."""
         first, second = (
             {place: own.recoding for place, own in plan.choices.items()} for plan in (self, other)
         )
-        return first == second
+        return first == second and self.conditions == other.conditions
 
     def without(self, reasons: Mapping[int, str]) -> Self:
         choices = {place: own for place, own in self.choices.items() if place not in reasons}
@@ -69,10 +73,19 @@ class Plan:
         return replace(self, choices=choices, left_out=left_out)
 
     def layout(self) -> Layout:
-        """A block has the modelled columns, then the hurdles' markers, and then the inputs."""
-        names, choices = self.names, self.choices
+        """A block has the modelled columns, then the hurdles' markers, the inputs, and the conditions."""
+        names, choices, changes = self.names, self.choices, self.conditions.changes
         modelled = [
-            Field(names[place], place, Role.MODELLED, recoding.title, reason, levels, recoding.scale)
+            Field(
+                names[place],
+                place,
+                Role.MODELLED,
+                recoding.title,
+                reason,
+                levels,
+                recoding.scale,
+                change=changes.get(place),
+            )
             for place, (recoding, reason, levels) in choices.items()
         ]
         markers = [
@@ -81,13 +94,16 @@ class Plan:
             for point in own.recoding.points
         ]
         inputs = [Field(names[place], place, role) for (role, _), place in self.inputs.items()]
-        schema = Schema(names, self.library, (*modelled, *markers, *inputs), self.left_out, self.constants)
+        fields = (*modelled, *markers, *inputs, *self.conditions.fields(names, modelled))
+        schema = Schema(
+            names, self.library, fields, self.left_out, self.constants, self.conditions.is_grouped
+        )
         families = [own.recoding.family for own in choices.values()] + [PointMasses()] * len(markers)
         input_slots = {key: len(families) + slot for slot, key in enumerate(self.inputs)}
         return Layout(schema, _grouped(families, schema, input_slots))
 
 
-def plan_for(source: Input, family: FamilyChoice) -> Plan:
+def plan_for(source: Input, family: FamilyChoice, given: Given | None = None) -> Plan:
     """Automatic columns get the family that their own cells suggest."""
     head = source.head
     asked = _requested(head, family)
@@ -97,7 +113,12 @@ def plan_for(source: Input, family: FamilyChoice) -> Plan:
         if own
         for role, name in _inputs_of(own.family)
     }
-    for place in [*inputs.values(), *(head.place(name, "to use") for name in source.reserved)]:
+    coded = {
+        place for place, own in asked.items() if own and own.family.coded and isinstance(family, Mapping)
+    }
+    conditions = given.conditions(source, coded) if given else Conditions()
+    reserved = (head.place(name, "to use") for name in source.reserved)
+    for place in [*inputs.values(), *reserved, *conditions.predictors, *conditions.covariates]:
         asked.pop(place, None)
     named = {head.place(name, "") for name in family} if isinstance(family, Mapping) else set()
     index = sorted({head.place(name, "") for name in head.index}.intersection(asked) - named)
@@ -106,7 +127,9 @@ def plan_for(source: Input, family: FamilyChoice) -> Plan:
     if head.is_sparse and None in asked.values():
         common = recoding_of(_sparse_family(head.data))
         asked = {place: own or common for place, own in asked.items()}
-    profiles = _profiles(source, asked)
+    # A column beside others has too few rows for each of so many levels, but a sequence's only one may not.
+    may_be_alphabet = len(asked) == 1 and bool(given and given.is_sequence)
+    profiles = _profiles(source, asked, may_be_alphabet)
     automatic = [profiles[place] for place, own in asked.items() if own is None]
     all_binary = all(own.is_binary for own in automatic) and any(len(own.levels) == 2 for own in automatic)
     choices, constants = {}, {}
@@ -119,6 +142,8 @@ def plan_for(source: Input, family: FamilyChoice) -> Plan:
                 if all_binary
                 else infer(title, profile, place in named, source.is_weighted)
             )
+            if may_be_alphabet and is_alphabet(profile):
+                name, reason = "categorical", "many symbols"
             if name is None:
                 left_out[title] = reason
                 if _is_fixed_number(profile):
@@ -135,7 +160,8 @@ def plan_for(source: Input, family: FamilyChoice) -> Plan:
         choices[place] = Choice(own, reason, levels)
     _refuse_if_unusable(source, choices, left_out)
     library = head.data.implementation.value if head.is_frame else None
-    return Plan(tuple(map(head.title, range(len(head.names)))), library, choices, inputs, left_out, constants)
+    names = tuple(map(head.title, range(len(head.names))))
+    return Plan(names, library, choices, inputs, left_out, constants, conditions)
 
 
 def as_recoding(family: object) -> Recoding | None:
@@ -180,7 +206,7 @@ def _sparse_family(matrix: sparse.sparray) -> str:
     return "bernoulli" if (cells <= 1).all() else "poisson"
 
 
-def _profiles(source: Input, asked: dict[int, Recoding | None]) -> dict[int, Profile]:
+def _profiles(source: Input, asked: dict[int, Recoding | None], may_be_alphabet: bool) -> dict[int, Profile]:
     wanted = {
         place: own is not None and own.family.coded
         for place, own in asked.items()
@@ -190,9 +216,12 @@ def _profiles(source: Input, asked: dict[int, Recoding | None]) -> dict[int, Pro
     }
     if not wanted:
         return {}
-    return source.chunks.fold(
-        lambda chunk: {place: Profile.of(chunk, place, as_given) for place, as_given in wanted.items()}, merge
-    )
+
+    def profile(chunk: Chunk, place: int) -> Profile:
+        is_coded = wanted[place]
+        return Profile.of(chunk, place, is_coded, MAX_SYMBOLS if is_coded or may_be_alphabet else MAX_LEVELS)
+
+    return source.chunks.fold(lambda chunk: {place: profile(chunk, place) for place in wanted}, merge)
 
 
 def _inputs_of(family: AnyFamily) -> list[tuple[Role, Hashable]]:

@@ -8,7 +8,7 @@ from latentia.families import Bernoulli, Ordinal
 from latentia.families.base import AnyFamily
 from latentia.families.ordinal import MOST_ORDERED
 from latentia.inputs.cells import UnusableColumn, as_level
-from latentia.inputs.inference import MAX_LEVELS, Profile
+from latentia.inputs.inference import Profile
 from latentia.inputs.schema import spelling
 
 _YES = {"yes", "y", "true", "t", "1", "是"}
@@ -28,7 +28,7 @@ def levels_of(name: str, family: AnyFamily, profile: Profile, inferred: bool) ->
         return _no_and_yes(name, profile, inferred)
     if profile.counts is None:
         raise InputError(
-            f"Column {name!r} has more than {MAX_LEVELS:,} levels, the limit for a categorical column"
+            f"Column {name!r} has more than {profile.most:,} levels, the limit for a categorical column"
         )
     if not profile.levels:
         raise InputError(f"Column {name!r} is empty. Leave it out")

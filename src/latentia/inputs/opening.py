@@ -35,6 +35,7 @@ class Input:
         None
     )
     device: str | None = None  # Of a CUDA tensor.
+    notes: tuple[str, ...] = ()  # On how it was read.
 
     @classmethod
     def of(cls, chunk: Chunk, n_jobs: int | None) -> "Input":

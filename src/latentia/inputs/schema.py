@@ -13,7 +13,7 @@ from scipy import sparse
 
 from latentia.backends.numba.linear import dense
 from latentia.core.archive import Document
-from latentia.core.block import Block, Values, bounds_between, cut_points
+from latentia.core.block import Block, Values, bounds_between, cumulative_within, cut_points
 from latentia.core.errors import FitWarning, InputError, listing
 from latentia.core.levels import Level, folded
 from latentia.core.section import Section
@@ -21,53 +21,15 @@ from latentia.core.types import OwnRows
 from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Bounded
 from latentia.families.columns import Columns, InputColumn, Role, Scale
+from latentia.families.regression.design import Design
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
+from latentia.inputs.conditioning import derived, terms_of
+from latentia.inputs.fields import RETURNS, Field
 from latentia.inputs.inference import plain
 
 LARGEST_VALUE = 1e140  # Squares must stay finite.
 _COMPACT_CELLS = 2**18  # Smaller tables are always held as float64, which needs no other compiled kernel.
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    place: int  # Among the input's columns.
-    role: Role
-    family: str | None = None  # Of a modelled column.
-    reason: str = ""  # For that family.
-    levels: tuple[Level, ...] | None = None
-    scale: Scale | None = None  # On which a block holds it.
-    point: float | None = None  # Which a column of that role marks.
-
-    def saved(self) -> Document:
-        return {
-            "name": self.name,
-            "position": self.place,
-            "role": self.role.value,
-            "family": self.family,
-            "reason": self.reason,
-            "levels": self.levels,
-            "scale": None if self.scale is None else self.scale._asdict(),
-            "point": self.point,
-        }
-
-    @classmethod
-    def restored(cls, saved: Section, n_columns: int) -> "Field":
-        levels = saved.optional("levels", list)
-        if levels is not None and not (levels and all(isinstance(level, Level) for level in levels)):
-            raise saved.refusal("levels", "be strings or numbers")
-        role = Role(saved.choice("role", list(Role)))
-        return cls(
-            saved.get("name", str),
-            saved.whole("position", below=n_columns),
-            role,
-            saved.optional("family", str),
-            saved.get("reason", str),
-            None if levels is None else tuple(levels),
-            Scale.restored(saved.section("scale")) if saved.has("scale") else None,
-            saved.number("point") if role == Role.POINT else None,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +39,24 @@ class Schema:
     fields: tuple[Field, ...]  # One for each of a block's columns.
     left_out: dict[str, str]  # Why, by column.
     constants: dict[str, Level]  # The one value of those left out for being constant.
+    is_grouped: bool = False  # Whether a block's bounds are those of groups, and not of sequences.
+    predictors: Design | None = None
+    covariates: Design | None = None
 
     def saved(self) -> Document:
-        return {
-            "names": self.names,
-            "library": self.library,
-            "used": [field.saved() for field in self.fields],
-            "left_out": [
-                {"name": name, "reason": reason, "constant": self.constants.get(name)}
-                for name, reason in self.left_out.items()
-            ],
-        }
+        return (
+            {
+                "names": self.names,
+                "library": self.library,
+                "used": [field.saved() for field in self.fields],
+                "left_out": [
+                    {"name": name, "reason": reason, "constant": self.constants.get(name)}
+                    for name, reason in self.left_out.items()
+                ],
+            }
+            | {role: design.saved() for role, design in self.designs.items()}
+            | ({"grouped": True} if self.is_grouped else {})
+        )
 
     @classmethod
     def restored(cls, saved: Section) -> "Schema":
@@ -97,15 +66,71 @@ class Schema:
             if isinstance(constant := column["constant"], Level):
                 constants[name] = constant
         fields = tuple(Field.restored(field, len(names)) for field in saved.sections("used"))
-        if len({(field.place, field.role, field.point) for field in fields}) < len(fields):
+        if len({(field.place, field.role, field.point, field.lag) for field in fields}) < len(fields):
             raise saved.refusal("used", "not list a column twice")
-        return cls(tuple(names), saved.optional("library", str), fields, left_out, constants)
+        predictors, covariates = (
+            Design.restored(terms, saved.section(role)) if (terms := terms_of(fields, role)) else None
+            for role in (Role.PREDICTOR, Role.COVARIATE)
+        )
+        is_grouped = saved.holds("grouped") and saved.get("grouped", bool)
+        library = saved.optional("library", str)
+        return cls(tuple(names), library, fields, left_out, constants, is_grouped, predictors, covariates)
+
+    @property
+    def designs(self) -> dict[str, Design]:
+        """By role."""
+        found = {Role.PREDICTOR.value: self.predictors, Role.COVARIATE.value: self.covariates}
+        return {role: design for role, design in found.items() if design}
+
+    @cached_property
+    def lags(self) -> int:
+        return max((own.lag for own in self.fields if own.role == Role.PREDICTOR), default=0)
+
+    @cached_property
+    def changes(self) -> dict[str, str]:
+        """By column."""
+        return {own.name: own.change for own in self.fields if own.change}
+
+    def slots(self, *roles: Role) -> np.ndarray:
+        return np.array([slot for slot, own in enumerate(self.fields) if own.role in roles], int)
+
+    def slot_of(self, place: int, role: Role, lag: int = 0) -> int:
+        for slot, own in enumerate(self.fields):
+            if (own.place, own.role, own.lag) == (place, role, lag):
+                return slot
+        raise InputError(
+            f"column {self.names[place]!r} must also be listed as {role.value}, with a lag of {lag}"
+        )
+
+    def unusable(self, block: Block) -> np.ndarray:
+        """The rows that a model is only conditional on, or that lack what all its terms need.
+
+        In a sequence, those are the rows before the first one that has its predictors and an earlier level.
+        """
+        if block.bounds is None or self.is_grouped:
+            return block.has_blank(self.slots(Role.PREDICTOR, Role.COVARIATE))
+        return cumulative_within(~block.has_blank(self.slots(Role.PREDICTOR, Role.LEVEL)), block.bounds) == 0
+
+    def usable(self, block: Block) -> Block | None:
+        return block.without(self.unusable(block)) if self.is_conditional else block
+
+    @cached_property
+    def is_conditional(self) -> bool:
+        return bool(len(self.slots(Role.PREDICTOR, Role.COVARIATE, Role.LEVEL)))
 
     def notes(self) -> list[str]:
         """On the columns that are left out."""
         notes = [f"Column {name!r} is left out: {reason}." for name, reason in self.left_out.items()]
         if len(notes) > 8:
             notes[5:] = [f"{len(notes) - 5} more columns are left out. `left_out_` names them."]
+        for role, design in self.designs.items():
+            if aliased := [
+                term.name for term, is_kept in zip(design.terms, design.kept, strict=True) if not is_kept
+            ]:
+                notes.append(
+                    f"Among the {role}s, the coefficient of {listing(aliased, 8)} is held at 0: "
+                    "it is constant, or collinear with the earlier ones."
+                )
         return notes
 
     def columns(self, slots: Sequence[int] | np.ndarray, inputs: Iterable[InputColumn] = ()) -> Columns:
@@ -113,32 +138,49 @@ class Schema:
         fields = [self.fields[slot] for slot in slots]
         levels = tuple(own.levels if own.point is None else ("other", plain(own.point)) for own in fields)
         scales = {slot: own.scale for slot, own in zip(slots, fields, strict=True) if own.scale}
-        return Columns(np.array(slots), tuple(own.name for own in fields), levels, tuple(inputs), scales)
+        returns = {
+            slot: self.slot_of(own.place, Role.LEVEL)
+            for slot, own in zip(slots, fields, strict=True)
+            if own.change == RETURNS
+        }
+        names = tuple(own.name for own in fields)
+        return Columns(np.array(slots), names, levels, tuple(inputs), scales, returns)
 
     def cut(
         self, chunk: Chunk, groups: Sequence[tuple[AnyFamily, Columns]], n_components: int
     ) -> list[Callable[[], Block]]:
         """A maker for each block of a chunk, so that threads share the copying and none need be kept."""
+        if chunk.is_sparse and self.is_conditional:
+            raise InputError("Predictors, covariates, lags and changes need dense rows. Pass X.toarray()")
         places = self.places_in(chunk)
         read = self._reader(chunk, places)
         narrowing = len(places) > 32 and chunk.n_rows * len(places) > _COMPACT_CELLS and self._is_whole
 
         def make(start: int, stop: int) -> Block:
             rows = slice(start, stop) if chunk.order is None else chunk.order[start:stop]
-            block = Block(
-                self.encoded(read(rows)),
-                None if chunk.weights is None else chunk.weights[rows],
-                None if chunk.labels is None else chunk.labels[rows],
-                bounds_between(chunk.bounds, start, stop),
+            bounds = bounds_between(chunk.bounds, start, stop)
+            positions = (
                 range(chunk.first_row + start, chunk.first_row + stop)
                 if chunk.order is None
-                else chunk.first_row + chunk.order[start:stop],
+                else chunk.first_row + chunk.order[start:stop]
+            )
+            values = read(rows)
+            if self.is_conditional and bounds is not None:
+                values = derived(
+                    self.fields, Block(values, bounds=bounds, positions=positions), self.is_grouped
+                )
+            block = Block(
+                self.encoded(values),
+                None if chunk.weights is None else chunk.weights[rows],
+                None if chunk.labels is None else chunk.labels[rows],
+                bounds,
+                positions,
             )
             self._validate(block, groups)
             return _narrowed(block) if narrowing else block
 
         width = max(1 if chunk.is_sparse else len(places), n_components)
-        return [partial(make, *span) for span in pairwise(cut_points(chunk.n_rows, width, chunk.bounds))]
+        return [partial(make, *span) for span in pairwise(cut_points(chunk.n_taken, width, chunk.bounds))]
 
     def places_in(self, chunk: Chunk, estimator: str = "the model") -> list[int]:
         """Frames are matched by name, arrays by position."""
@@ -179,8 +221,13 @@ class Schema:
 
     def decode(self, values: np.ndarray) -> OwnRows:
         """A table like the fitted one, from `decoded` values (columns, rows)."""
-        pairs = [pair for pair in zip(self.fields, values, strict=True) if pair[0].role != Role.POINT]
-        by_place = sorted(pairs, key=lambda pair: pair[0].place)
+        # A level comes after its changes, and takes their place.
+        own = {
+            field.place: (field, cells)
+            for field, cells in zip(self.fields, values, strict=True)
+            if field.is_own
+        }
+        by_place = [own[place] for place in sorted(own)]
         columns = {field.name: in_users_terms(field, column) for field, column in by_place}
         if self.library:
             plain_columns = {
@@ -299,9 +346,9 @@ class Schema:
             if field.point is not None:
                 points.setdefault(field.place, []).append((slot, field.point))
         return [
-            (slot, field.scale, points.get(field.place, []))
+            (slot, field.scale, [] if field.lag else points.get(field.place, []))
             for slot, field in enumerate(self.fields)
-            if field.role == Role.MODELLED and (field.scale or field.place in points)
+            if field.scale or (field.role == Role.MODELLED and field.place in points)
         ]
 
     @cached_property
@@ -315,9 +362,11 @@ _WHOLE_FAMILIES = ("bernoulli", "binomial", "multinomial", "poisson", "negative_
 def in_users_terms(field: Field, values: np.ndarray) -> np.ndarray:
     """One column's values in the user's terms."""
     if field.levels is not None:
-        return np.array(field.levels, dtype=object)[np.rint(values).astype(int)]
+        return np.array([*field.levels, None], dtype=object)[
+            np.rint(np.nan_to_num(values, nan=-1)).astype(int)
+        ]
     is_whole = (field.family or "").rpartition(" ")[2] in _WHOLE_FAMILIES
-    return np.rint(values).astype(np.int64) if is_whole else values
+    return np.rint(values).astype(np.int64) if is_whole and not np.isnan(values).any() else values
 
 
 def _working_type(dtype: np.dtype, compact: bool) -> type:

@@ -1,11 +1,13 @@
-"""How rows form sequences: by `lengths`, or by id and time columns in any row order."""
+"""How rows form sequences or groups: by `lengths`, or by id and time columns in any row order."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentia.core.block import steps_within
 from latentia.core.errors import InputError
 from latentia.core.types import PerRow, Rows
 from latentia.inputs.cells import Words
@@ -22,6 +24,7 @@ def open_sequences(
     weights: PerRow,
     labels: PerRow,
     n_jobs: int | None,
+    noun: str = "sequence",
 ) -> Input:
     """`weights` are one for each sequence, in order of first appearance, or one for each row."""
     if lengths is not None and (id_column is not None or time_column is not None):
@@ -30,23 +33,26 @@ def open_sequences(
     source = open_input(X, n_jobs, np.array([0, 2**62]) if bounds is None else bounds)
     if bounds is not None and bounds[-1] != source.n_rows:
         raise InputError(f"lengths sum to {bounds[-1]}, but there are {source.n_rows} rows")
-    if source.in_memory:
+    if source.in_memory and noun == "sequence" and bounds is None and time_column is None:
+        source = _forward_in_time(source.map(lambda chunk: _arranged(chunk, id_column, None)))
+        bounds = source.head.bounds
+    elif source.in_memory:
         source = source.map(
             lambda chunk: (
                 replace(chunk, bounds=bounds)
                 if bounds is not None
-                else _arranged(chunk, id_column, time_column)
+                else _arranged(chunk, id_column, time_column, noun)
             )
         )
         bounds = source.head.bounds
     else:
-        source = _arranged_in_parts(source, id_column, time_column)
+        source = _arranged_in_parts(source, id_column, time_column, noun)
     if weights is not None and bounds is not None and np.asarray(weights).shape == (len(bounds) - 1,):
         weights = np.repeat(np.asarray(weights), np.diff(bounds))
         if source.head.order is not None:
             weights[source.head.order] = weights.copy()
     source = replace(source, reserved=tuple(name for name in (id_column, time_column) if name is not None))
-    return source.with_rows(weights, labels).map(_one_weight_each)
+    return source.with_rows(weights, labels).map(partial(_one_weight_each, noun))
 
 
 def _bounds_of(lengths: ArrayLike) -> np.ndarray:
@@ -60,13 +66,48 @@ def _bounds_of(lengths: ArrayLike) -> np.ndarray:
     return np.r_[0, np.cumsum(lengths, dtype=np.int64)]
 
 
-def _arranged(chunk: Chunk, id_column: Hashable | None, time_column: Hashable | None) -> Chunk:
+def _forward_in_time(source: Input) -> Input:
+    """Turn the sequences round if a column of dates shows that each begins with its newest row."""
+    chunk = source.head
+    bounds, order = np.asarray(chunk.bounds), np.arange(chunk.n_rows) if chunk.order is None else chunk.order
+    steps, lengths = steps_within(bounds), np.diff(bounds)
+    for place in range(len(chunk.names)) if chunk.is_frame and lengths.max() > 2 else ():
+        if (dates := _dates(chunk, place, lengths.max())) is None:
+            continue
+        gaps = np.diff(dates[order])[steps[1:] > 0]
+        if (gaps > 0).all():
+            break
+        if not (gaps > 0).any() and (gaps < 0).mean() > 0.5:
+            turned = partial(replace, order=order[np.repeat(bounds[1:], lengths) - 1 - steps])
+            note = f"By {chunk.title(place)!r} the newest rows come first, so they were put in time order."
+            return replace(source.map(turned), notes=(note,))
+    return source
+
+
+def _dates(chunk: Chunk, place: int, n_steps: int) -> np.ndarray | None:
+    """A column of dates as numbers, with NaN for blanks."""
+    try:
+        cells = chunk.cells(place)
+        if isinstance(cells, Words) and 2 * len(cells.levels) > n_steps:
+            cells = chunk.parsed(place)
+    except InputError:  # What cannot be read as dates gives no order.
+        return None
+    if isinstance(cells, Words) or cells.dtype.kind != "M":
+        return None
+    return np.where(np.isnat(cells), np.nan, cells.astype(np.int64))
+
+
+def _arranged(
+    chunk: Chunk, id_column: Hashable | None, time_column: Hashable | None, noun: str = "sequence"
+) -> Chunk:
     if id_column is None and time_column is None:
         return replace(chunk, bounds=np.array([0, chunk.n_rows]))
     sequence = np.zeros(chunk.n_rows, int)
     if id_column is not None:
         _, firsts, codes = np.unique(
-            sort_keys(chunk, id_column, "id"), return_index=True, return_inverse=True
+            sort_keys(chunk, id_column, "id" if noun == "sequence" else noun),
+            return_index=True,
+            return_inverse=True,
         )
         sequence = firsts[codes]
     times = np.arange(chunk.n_rows) if time_column is None else sort_keys(chunk, time_column, "time")
@@ -106,7 +147,9 @@ def sort_keys(chunk: Chunk, name: Hashable, role: str) -> np.ndarray:
     return cells.codes if isinstance(cells, Words) else cells
 
 
-def _arranged_in_parts(source: Input, id_column: Hashable | None, time_column: Hashable | None) -> Input:
+def _arranged_in_parts(
+    source: Input, id_column: Hashable | None, time_column: Hashable | None, noun: str
+) -> Input:
     """Out of memory, no sequence may span two files or partitions."""
     if id_column is None:
         if not all(source.chunks.collect(lambda chunk: chunk.bounds is not None)) or time_column is not None:
@@ -124,15 +167,15 @@ def _arranged_in_parts(source: Input, id_column: Hashable | None, time_column: H
         if split := seen.intersection(found):
             raise InputError(
                 f"The rows of {id_column} {split.pop()!r} lie in several row groups or partitions. "
-                "Keep each sequence within one"
+                f"Keep each {noun} within one"
             )
         seen.update(found)
-    return source.map(lambda chunk: _arranged(chunk, id_column, time_column))
+    return source.map(lambda chunk: _arranged(chunk, id_column, time_column, noun))
 
 
-def _one_weight_each(chunk: Chunk) -> Chunk:
+def _one_weight_each(noun: str, chunk: Chunk) -> Chunk:
     if chunk.weights is not None and chunk.bounds is not None:
         weights = chunk.weights if chunk.order is None else chunk.weights[chunk.order]
         if (weights != np.repeat(weights[chunk.bounds[:-1]], np.diff(chunk.bounds))).any():
-            raise InputError("The rows of a sequence must share one weight")
+            raise InputError(f"The rows of a {noun} must share one weight")
     return chunk

@@ -20,9 +20,11 @@ from latentia.core.section import Section
 from latentia.core.statistics import merge
 from latentia.core.trees import ArrayTree, Tree, map_leaves, take
 from latentia.families.base import AnyFamily, Family, Marginal
-from latentia.families.capabilities import Continuous, Discrete, RowsNeeded, Structured, TakesPrior
+from latentia.families.capabilities import Continuous, Discrete, Newtonian, RowsNeeded, Structured, TakesPrior
 from latentia.families.columns import InputColumn
 from latentia.families.custom import CustomFamily
+from latentia.families.regression.base import Regression, unregressed
+from latentia.families.regression.registry import kind_for
 from latentia.families.wrappers.recoded import PointMasses, with_points
 from latentia.inputs.schema import Schema
 
@@ -104,6 +106,13 @@ class Emissions:
             for (family, own), old in zip(self._with(parameters), previous, strict=True)
         )
 
+    def halfway(self, previous: ByFamily, parameters: ByFamily) -> ByFamily:
+        """With each Newton step halved."""
+        return tuple(
+            family.halfway(old, own) if isinstance(family, Newtonian) else own
+            for (family, own), old in zip(self._with(parameters), previous, strict=True)
+        )
+
     def of_components(self, tree: ByFamily, components: np.ndarray, n_components: int) -> ByFamily:
         """Parameters or statistics of these components, out of `n_components`."""
 
@@ -120,7 +129,8 @@ class Emissions:
         lines: list[Marginal] = []
         points: list[Marginal] = []
         for family, own in self._with(parameters):
-            (points if isinstance(family, PointMasses) else lines).extend(family.marginals(own, n_components))
+            is_point = isinstance(unregressed(family), PointMasses)
+            (points if is_point else lines).extend(family.marginals(own, n_components))
         return with_points(lines, points) if points else lines
 
     def fill(
@@ -228,6 +238,15 @@ class Emissions:
         return RowsNeeded(max(own.least for own in needs), max(own.reliable for own in needs))
 
     @cached_property
+    def line_size(self) -> int:
+        """The coefficients in each regression, or 0 if there is none."""
+        return max((family.design.size for family in self.having(Regression)), default=0)
+
+    @cached_property
+    def most_levels(self) -> int:
+        return max(len(own or ()) for family in self.families for own in family.columns.levels)
+
+    @cached_property
     def n_features(self) -> float:
         return sum(family.n_features for family in self.families)
 
@@ -243,6 +262,13 @@ def _restored_family(saved: Section, schema: Schema) -> AnyFamily:
     family, n_slots = decoded(saved["family"]), len(schema.fields)
     if not isinstance(family, Family):
         raise saved.refusal("family", "be a family")
+    plain = unregressed(family)
+    if not isinstance(plain, Family) or type(family) is not (
+        kind_for(plain) if schema.predictors else type(plain)
+    ):
+        raise saved.refusal("family", "be its regression if there are predictors, and else be plain")
+    if isinstance(family, Regression) and schema.predictors:
+        family = replace(family, design=schema.predictors)
     inputs = []
     for column in saved.sections("inputs"):
         slot = column.whole("column", below=n_slots)
@@ -250,7 +276,7 @@ def _restored_family(saved: Section, schema: Schema) -> AnyFamily:
     if [column.role for column in inputs] != [role for role, names in family.inputs.items() for _ in names]:
         raise saved.refusal("inputs", "be the columns that the family names")
     columns = schema.columns(saved.indices("columns", n_slots), inputs)
-    if not len(columns) or ((family.coded or isinstance(family, PointMasses)) and None in columns.levels):
+    if not len(columns) or ((family.coded or isinstance(plain, PointMasses)) and None in columns.levels):
         raise saved.refusal("columns", "name columns that suit the family")
     return replace(family, columns=columns).calibrated(saved.section("calibration"))
 

@@ -32,6 +32,13 @@ def weighted_sums(values: Values, program: Program, weights: np.ndarray) -> np.n
     return sums
 
 
+def features(values: np.ndarray, program: Program) -> np.ndarray:
+    """(F, rows)"""
+    out = np.empty((len(program.lines), values.shape[1]))
+    _expand(values, program.lines, program.constants, out)
+    return out
+
+
 def dense(values: Values) -> np.ndarray:
     return values.toarray(order="C").astype(float) if isinstance(values, sparse.sparray) else values
 
@@ -67,3 +74,8 @@ def _products(
             multiply(by_feature, features, staged, n, False)
             for k in range(len(staged)):
                 copy(staged[k], by_row[k, start:], n)
+
+
+@kernel
+def _expand(values: np.ndarray, program: np.ndarray, constants: np.ndarray, out: np.ndarray) -> None:
+    expand(values, 0, values.shape[1], program, constants, out)

@@ -1,4 +1,7 @@
-"""Markov recursions in logs: filtering, Viterbi, and the exact fallback for smoothing. And simulation."""
+"""Markov recursions in logs: filtering, Viterbi, and the exact fallback for smoothing. And simulation.
+
+`transitions` are one matrix (K, K), or those (rows, K, K) into each row.
+"""
 
 import math
 
@@ -16,8 +19,7 @@ def filter_in_logs(
     _filter(
         filtered,
         _logs(initial),
-        np.ascontiguousarray(transitions),
-        _logs(transitions),
+        _stacked(transitions),
         bounds,
         scores,
         np.empty((2, len(initial))),
@@ -42,8 +44,22 @@ def viterbi(
     """The most probable path of each sequence, and its log joint probability."""
     best = np.array(log_densities.T, order="C")
     path = np.empty(len(best), np.int64)
-    _viterbi(best, _logs(initial), _logs(transitions.T), bounds, path)
+    _viterbi(best, _logs(initial), _logs(_stacked(transitions)), bounds, path)
     return path, best[bounds[1:] - 1].max(axis=1)
+
+
+def walk(
+    initial: np.ndarray, transitions: np.ndarray, bounds: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Simulate a path through each sequence, from its own `initial` probabilities (sequences, K)."""
+    path = np.empty(bounds[-1], np.int64)
+    firsts, steps = np.ascontiguousarray(initial.cumsum(axis=-1)), _stacked(transitions.cumsum(axis=-1))
+    _walk(firsts, steps, bounds, rng.random(len(path)), path)
+    return path
+
+
+def _stacked(transitions: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(transitions).reshape(-1, *transitions.shape[-2:])
 
 
 def _logs(probabilities: np.ndarray) -> np.ndarray:
@@ -66,7 +82,6 @@ def _filter(
     logs: np.ndarray,
     log_initial: np.ndarray,
     transitions: np.ndarray,
-    log_transitions: np.ndarray,
     bounds: np.ndarray,
     scores: np.ndarray,
     scratch: np.ndarray,
@@ -74,18 +89,19 @@ def _filter(
     n_states, previous, terms = len(log_initial), scratch[0], scratch[1]
     for s in range(len(bounds) - 1):
         for t in range(bounds[s], bounds[s + 1]):
+            matrix = np.uintp(t if len(transitions) > 1 else 0)
             for j in range(n_states):
                 if t == bounds[s]:
                     logs[t, j] += log_initial[j]
                     continue
                 predicted = 0.0
                 for i in range(n_states):
-                    predicted += previous[i] * transitions[i, j]
+                    predicted += previous[i] * transitions[matrix, i, j]
                 if predicted > 1e-250:
                     logs[t, j] += math.log(predicted)
                 else:
                     for i in range(n_states):
-                        terms[i] = logs[t - 1, i] + log_transitions[i, j]
+                        terms[i] = logs[t - 1, i] + np.log(transitions[matrix, i, j])
                     logs[t, j] += _log_sum(terms)
             scores[t] = _log_sum(logs[t])
             for j in range(n_states):
@@ -119,11 +135,11 @@ def _smooth_back(
 
 @kernel
 def _viterbi(
-    best: np.ndarray, log_initial: np.ndarray, into: np.ndarray, bounds: np.ndarray, path: np.ndarray
+    best: np.ndarray, log_initial: np.ndarray, moves: np.ndarray, bounds: np.ndarray, path: np.ndarray
 ) -> None:
-    """`into[j, i]` is the log probability of going from i to j. The way back is found again, not stored."""
+    """`moves` are the transitions' logs. The way back is found again, not stored."""
     n_states = len(log_initial)
-    out_of, arriving = into.T.copy(), np.empty(n_states)
+    arriving, varies = np.empty(n_states), np.uintp(len(moves) > 1)
     for s in range(len(bounds) - 1):
         start, stop = np.uintp(bounds[s]), np.uintp(bounds[s + 1])
         for j in range(n_states):
@@ -131,29 +147,33 @@ def _viterbi(
         for t in range(start, stop - np.uintp(1)):
             for j in range(n_states):
                 arriving[j] = -np.inf
+            matrix = (t + np.uintp(1)) * varies
             for i in range(n_states):
                 here = best[t, i]
                 for j in range(n_states):
-                    arriving[j] = here + out_of[i, j] if here + out_of[i, j] > arriving[j] else arriving[j]
+                    score = here + moves[matrix, i, j]
+                    arriving[j] = score if score > arriving[j] else arriving[j]
             for j in range(n_states):
                 best[t + np.uintp(1), j] += arriving[j]
         state = -1
         for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
             chosen, highest = 0, -np.inf
             for i in range(n_states):
-                score = best[t, i] + (into[state, i] if state >= 0 else 0.0)
+                score = best[t, i] + (moves[np.uintp(t + 1) * varies, i, state] if state >= 0 else 0.0)
                 if score > highest:
                     chosen, highest = i, score
             path[t] = state = chosen
 
 
 @kernel
-def walk(first: np.ndarray, cumulative: np.ndarray, uniforms: np.ndarray, path: np.ndarray) -> None:
-    """Simulate a path, from cumulative initial and transition probabilities."""
-    steps = first
-    for t in range(len(path)):
-        state = 0
-        while steps[state] <= uniforms[t] * steps[-1]:
-            state += 1
-        path[t] = state
-        steps = cumulative[state]
+def _walk(
+    firsts: np.ndarray, steps: np.ndarray, bounds: np.ndarray, uniforms: np.ndarray, path: np.ndarray
+) -> None:
+    """From cumulative probabilities."""
+    for s in range(len(bounds) - 1):
+        for t in range(bounds[s], bounds[s + 1]):
+            own = firsts[s] if t == bounds[s] else steps[t if len(steps) > 1 else 0, path[t - 1]]
+            state = 0
+            while own[state] <= uniforms[t] * own[-1]:
+                state += 1
+            path[t] = state

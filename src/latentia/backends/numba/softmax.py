@@ -57,6 +57,12 @@ def softmax_pass(
     return totals._replace(squares=totals.sums[..., 0]) if row_weights is None else totals
 
 
+def softmax(logits: np.ndarray, row_weights: np.ndarray | None = None) -> np.ndarray:
+    """Turn `logits` (R, K, rows) into weighted responsibilities. Gives each run's log-likelihood."""
+    nothing, no_columns = np.zeros((*logits.shape[:2], 1)), np.empty((0, logits.shape[-1]))
+    return softmax_pass(no_columns, _CONSTANT_ONLY, nothing, row_weights, shared=logits).log_likelihood
+
+
 @softmax_pass.register(sparse.sparray)
 def _sparse_pass(
     values: Values,

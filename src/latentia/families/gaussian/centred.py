@@ -110,6 +110,23 @@ class Ellipses:
             filled[column, row] = (means * shares[:, row]).sum(axis=0)
         return filled
 
+    def conditional(self, values: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance (M, rows) of a column that `values` lack, given their other cells."""
+        with_column = values.copy()
+        with_column[column] = 0
+        rows, others = Arranged.of(values), Arranged.of(with_column)
+        conditionals, (columns, places) = self.condition(rows), rows.patterns.cells()
+        means = np.empty((len(self.means), values.shape[1]))
+        means[:, places[columns == column]] = (
+            self.means[:, [column]] + conditionals.fills[:, columns == column]
+        )
+        # The conditional variance is the ratio of the determinants with and without the column.
+        lacking, having = (
+            own.patterns.restore(np.broadcast_to(own.by_row(found.log_determinants), means.shape))
+            for own, found in ((rows, conditionals), (others, self.condition(others)))
+        )
+        return means, np.exp(having - lacking)
+
 
 class Standardized(Protocol):
     """What `AroundMeans` asks of its family."""

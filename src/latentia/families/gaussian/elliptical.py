@@ -219,18 +219,52 @@ class Elliptical(Shrinkable[Located, S], TakesPrior[Located, S]):
         return [Marginal(*line) for line in zip(self.columns.names, means, deviations, strict=True)]
 
     def log_base(self, block: Block) -> np.ndarray | float:
-        """The scales' Jacobian."""
+        """The Jacobian of the scales and of returns."""
         slopes = (
             scale.log_slopes(block.columns(self.columns.index[[c]])[0]) for c, scale in self.columns.scaled
         )
-        return sum(map(np.nan_to_num, slopes), 0.0)
+        returns = (block.columns(pair) for pair in self.columns.returns.items())
+        of_returns = (-np.log(np.where(np.isnan(own), 1, levels)) for own, levels in returns)
+        return sum([*map(np.nan_to_num, slopes), *of_returns], 0.0)
 
     @property
     def has_log_base(self) -> bool:
-        return bool(self.columns.scaled)
+        return bool(self.columns.scaled or self.columns.returns)
 
     def impute(self, parameters: Located, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return self._ellipses(parameters).complete(self.values(block), responsibilities)
+
+    def expected(
+        self, parameters: Located, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        means, variances = self.conditional(parameters, self.values(block), column)
+        return (self.mean_of(means, variances, column) * responsibilities).sum(axis=0, keepdims=True)
+
+    def conditional(
+        self, parameters: Located, values: np.ndarray, column: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `Ellipses.conditional`, for one run."""
+        return self._ellipses(parameters).conditional(values, column)
+
+    def mean_of(self, means: np.ndarray, variances: np.ndarray, column: int) -> np.ndarray:
+        """Of a column in the data's units, from the moments of its `values`. For returns, of their ratio."""
+        if scale := dict(self.columns.scaled).get(column):
+            means, deviations = scale.mean_and_deviation(means, variances)
+            variances = deviations**2
+        is_log = self.is_transformed or self.columns.index[column] in self.columns.returns
+        return np.exp(means + variances / 2) if is_log else means
+
+    def draw(
+        self, parameters: Located, block: Block, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        drawn = self.drawn_values(parameters, self.values(block), components, rng)
+        return np.exp(drawn) if self.is_transformed else drawn
+
+    def drawn_values(
+        self, parameters: Located, values: np.ndarray, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """On the scale of `values`, and conditional on those that are there."""
+        return self._draw(parameters, values, components, rng, 1.0)
 
     def embed(self, block: Block) -> np.ndarray:
         return np.nan_to_num(self._standardized(block))

@@ -180,6 +180,12 @@ class FactorGaussian(Continuous[Factors, FactorMoments]):
             parameters.loadings, weighted, ([0, 2], [0, 2])
         )
 
+    def expected(
+        self, parameters: Factors, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        whole = MeansAndCovariances(parameters.means, stack([parameters]).covariances()[0])
+        return self.base.expected(whole, block, column, responsibilities)
+
     def log_base(self, block: Block) -> np.ndarray | float:
         return self.base.log_base(block)
 

@@ -28,11 +28,6 @@ class Normal(Elliptical[Located, Moments], Screenable[Located, Moments]):
     def non_negative(self, statistics: Moments) -> Moments:
         return statistics.non_negative()
 
-    def draw(
-        self, parameters: Located, block: Block, components: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        return self._draw(parameters, self.values(block), components, rng, 1.0)
-
     def measurements(self, pool: Block) -> Measurements:
         return Measurements(
             self.values, self.spread, self.resolution, self.is_diagonal, self.rows_needed().least

@@ -70,11 +70,6 @@ class Lognormal(Gaussian, Bounded[MeansAndCovariances, Moments]):
         deviations = means * np.sqrt(np.expm1(parameters.covariances))
         return [Marginal(*line) for line in zip(self.columns.names, means.T, deviations.T, strict=True)]
 
-    def draw(
-        self, parameters: MeansAndCovariances, block: Block, components: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        return np.exp(super().draw(parameters, block, components, rng))
-
     def impute(
         self, parameters: MeansAndCovariances, block: Block, responsibilities: np.ndarray
     ) -> np.ndarray:

@@ -67,38 +67,7 @@ class Student(Elliptical[StudentParameters, StudentStatistics]):
     def density(self, parameters: StudentParameters, missing: bool) -> General:
         ellipses = Ellipses(parameters.means, Precision.of(parameters.covariances))
         around = AroundMeans(self, parameters.means, ellipses, 0.0, missing)
-        freedom = parameters.degrees_of_freedom.reshape(-1, 1)
-
-        def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
-            rows, conditionals, stretch, log_determinants = around.measure(block)
-            stretch /= freedom
-            log_density = np.log1p(stretch)
-            stretch += 1
-            shape = (freedom + rows.n_observed) / 2
-            constant = (
-                gammaln(shape)
-                - gammaln(freedom / 2)
-                - (log_determinants + rows.n_observed * np.log(np.pi * freedom)) / 2
-            )
-
-            def statistics(weights: np.ndarray) -> StudentStatistics:
-                weights = rows.patterns.arrange(weights.reshape(stretch.shape))
-                scaled = weights * rows.by_row(2 * shape / freedom) / stretch  # Times E[u].
-                by_pattern = rows.patterns.totals(weights)
-                log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
-                    weights, log_density
-                )
-                moments = around.moments(
-                    scaled.sum(axis=1), *ellipses.scatter(rows, conditionals, scaled, by_pattern)
-                )
-                counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
-                spread = np.maximum(moments.weight - log_factors.reshape(ellipses.shape) - counts, 0)
-                return StudentStatistics(moments, counts, spread)
-
-            total = rows.by_row(constant) - rows.by_row(shape) * log_density
-            return rows.patterns.restore(total).reshape(*ellipses.shape, -1), statistics
-
-        return evaluate
+        return student_density(around, parameters.degrees_of_freedom)
 
     def maximize(self, statistics: StudentStatistics, previous: StudentParameters) -> StudentParameters:
         means, scales = self._estimate(statistics.moments, statistics.counts, previous)
@@ -120,10 +89,13 @@ class Student(Elliptical[StudentParameters, StudentStatistics]):
     def count_parameters(self, parameters: StudentParameters, n_components: int) -> dict[str, int]:
         return super().count_parameters(parameters, n_components) | {"degrees_of_freedom": n_components}
 
-    def draw(
-        self, parameters: StudentParameters, block: Block, components: np.ndarray, rng: np.random.Generator
+    def drawn_values(
+        self,
+        parameters: StudentParameters,
+        values: np.ndarray,
+        components: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
-        values = self.values(block)
         squared = self._ellipses(parameters).distances_of(values)
         freedom = parameters.degrees_of_freedom[components]
         shape = (freedom + (~np.isnan(values)).sum(axis=0)) / 2
@@ -140,3 +112,40 @@ class Student(Elliptical[StudentParameters, StudentStatistics]):
 
     def standardize(self, parameters: StudentParameters) -> ArrayTree:
         return super().standardize(parameters), 1 / parameters.degrees_of_freedom
+
+
+def student_density(around: AroundMeans, freedom: np.ndarray, n_given: int = 0) -> General:
+    """The first `n_given` columns are predictors, which have no density."""
+    ellipses, freedom = around.ellipses, freedom.reshape(-1, 1)
+
+    def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
+        rows, conditionals, stretch, log_determinants = around.measure(block)
+        n_observed = rows.n_observed - n_given
+        stretch /= freedom
+        log_density = np.log1p(stretch)
+        stretch += 1
+        shape = (freedom + n_observed) / 2
+        constant = (
+            gammaln(shape)
+            - gammaln(freedom / 2)
+            - (log_determinants + n_observed * np.log(np.pi * freedom)) / 2
+        )
+
+        def statistics(weights: np.ndarray) -> StudentStatistics:
+            weights = rows.patterns.arrange(weights.reshape(stretch.shape))
+            scaled = weights * rows.by_row(2 * shape / freedom) / stretch  # Times E[u].
+            by_pattern = rows.patterns.totals(weights)
+            log_factors = np.vecdot(by_pattern, digamma(shape) - np.log(freedom / 2)) - np.vecdot(
+                weights, log_density
+            )
+            moments = around.moments(
+                scaled.sum(axis=1), *ellipses.scatter(rows, conditionals, scaled, by_pattern)
+            )
+            counts = by_pattern.sum(axis=1).reshape(ellipses.shape)
+            spread = np.maximum(moments.weight - log_factors.reshape(ellipses.shape) - counts, 0)
+            return StudentStatistics(moments, counts, spread)
+
+        total = rows.by_row(constant) - rows.by_row(shape) * log_density
+        return rows.patterns.restore(total).reshape(*ellipses.shape, -1), statistics
+
+    return evaluate

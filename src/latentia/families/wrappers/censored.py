@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
+from scipy.special import gammainc, gammaincc, ndtr
 
 from latentia.backends.base import Collector, General
 from latentia.core.arguments import stored
@@ -14,7 +15,7 @@ from latentia.core.errors import InputError
 from latentia.core.statistics import merge
 from latentia.core.trees import ArrayTree
 from latentia.families.base import AnyFamily, Marginal
-from latentia.families.capabilities import Censorable, Continuous, RowsNeeded, Structured
+from latentia.families.capabilities import Censorable, Continuous, Counting, RowsNeeded, Structured
 from latentia.families.columns import Columns, Role
 from latentia.families.wrappers.columnwise import Arrays, ByColumn, Columnwise, evaluated, joined
 
@@ -65,7 +66,7 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
             raise InputError("Censored needs a limit, as lower= or upper=, or a column, as left= or right=")
         if not all(isinstance(limit, Real | None) for limit in (self.lower, self.upper)):
             raise InputError("lower and upper must be numbers. For a column, use left= or right=")
-        if not self._limits[0] < self._limits[1]:
+        if not self.limits[0] < self.limits[1]:
             raise InputError(f"lower must be below upper, not {self.lower} and {self.upper}")
 
     @property
@@ -74,10 +75,10 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
         return {**self.inner.inputs, **{role: [name] for role, name in flags.items() if name is not None}}
 
     def outside_support(self, values: np.ndarray, inputs: Mapping[Role, np.ndarray]) -> np.ndarray | None:
-        return super().outside_support(np.clip(values, *self._limits), inputs)
+        return super().outside_support(np.clip(values, *self.limits), inputs)
 
     def bind(self, columns: Columns, pool: Block) -> Self:
-        bound = super().bind(columns, self._clipped(pool, columns))
+        bound = super().bind(columns, replace(self, columns=columns).clipped(pool))
         # A sampled row is not censored, but at the limits.
         inputs = [
             own if own.role == Role.EXPOSURE else own._replace(typical=0.0) for own in bound.columns.inputs
@@ -97,14 +98,14 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
         return joined([copy.maximize(sums, own) for (copy, own), sums in pairs])
 
     def start(self, block: Block, weights: np.ndarray) -> Arrays:
-        return super().start(self._clipped(block, self.columns), weights)
+        return super().start(self.clipped(block), weights)
 
     def non_negative(self, statistics: ByColumn) -> ByColumn:
         return tuple(copy.non_negative(sums) for copy, sums in zip(self.copies, statistics, strict=True))
 
     def log_base(self, block: Block) -> np.ndarray | float:
-        block = self._clipped(block, self.columns)
-        return sum([copy.log_base(block) * (self._sides(copy, block) == 0) for copy in self.copies], 0.0)
+        block = self.clipped(block)
+        return sum([copy.log_base(block) * (self.sides(copy, block) == 0) for copy in self.copies], 0.0)
 
     def marginals(self, parameters: Arrays, n_components: int) -> list[Marginal]:
         return [line for copy, own in self._each(parameters) for line in copy.marginals(own, n_components)]
@@ -112,17 +113,26 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
     def draw(
         self, parameters: Arrays, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        block = self._clipped(block, self.columns)
+        block = self.clipped(block)
         draws = [copy.draw(own, block, components, rng) for copy, own in self._each(parameters)]
-        return np.clip(np.vstack(draws), *self._limits)
+        return np.clip(np.vstack(draws), *self.limits)
 
     def impute(self, parameters: Arrays, block: Block, responsibilities: np.ndarray) -> np.ndarray:
-        block = self._clipped(block, self.columns)
+        block = self.clipped(block)
         fills = [copy.impute(own, block, responsibilities) for copy, own in self._each(parameters)]
-        return np.clip(np.vstack(fills), *self._limits)
+        return np.clip(np.vstack(fills), *self.limits)
+
+    def expected(
+        self, parameters: Arrays, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        copy, own = self._each(parameters)[column]
+        (line,) = copy.marginals(own, len(responsibilities))
+        means = line.means[:, None] * (copy.amounts(block) if isinstance(copy, Counting) else 1)
+        means = censored_mean(copy.name, means, line.deviations[:, None] ** 2, *self.limits)
+        return (means * responsibilities).sum(axis=0, keepdims=True)
 
     def embed(self, block: Block) -> np.ndarray:
-        return super().embed(self._clipped(block, self.columns))
+        return super().embed(self.clipped(block))
 
     def standardize(self, parameters: Arrays) -> ArrayTree:
         return [
@@ -146,8 +156,8 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
 
     def _of_column(self, copy: AnyFamily, own: ArrayTree, block: Block) -> tuple[np.ndarray, Collector]:
         assert isinstance(copy, Censorable)
-        block = self._clipped(block, self.columns)
-        sides = self._sides(copy, block)
+        block = self.clipped(block)
+        sides = self.sides(copy, block)
         log_density, collect = evaluated(copy, own, block)
         if not len(rows := np.flatnonzero(sides)):
             return log_density, collect
@@ -155,22 +165,49 @@ class Censored(Columnwise, Continuous[Arrays, ByColumn]):
         log_density[..., rows], beyond = copy.beyond(own, censored, sides[rows] > 0)
         return log_density, lambda weights: merge(collect(weights * (sides == 0)), beyond(weights[..., rows]))
 
-    def _sides(self, copy: AnyFamily, block: Block) -> np.ndarray:
+    def sides(self, copy: AnyFamily, block: Block) -> np.ndarray:
         """For each row: -1 if its value is at most the cell, 1 if at least, and otherwise 0."""
-        cells, (lower, upper) = block.columns(copy.columns.index)[0], self._limits
+        cells, (lower, upper) = block.columns(copy.columns.index)[0], self.limits
         flags = {column.role: block.columns([column.slot])[0] == 1 for column in self.columns.inputs}
         is_left = (cells <= lower) | flags.get(Role.LEFT_CENSORED, False)
         is_right = (cells >= upper) | flags.get(Role.RIGHT_CENSORED, False)
         return np.select([np.isnan(cells), is_right, is_left], [0, 1, -1], 0)
 
-    def _clipped(self, block: Block, columns: Columns) -> Block:
-        cells, (lower, upper) = block.columns(columns.index), self._limits
+    def clipped(self, block: Block) -> Block:
+        cells, (lower, upper) = block.columns(self.columns.index), self.limits
         if not (block.is_sparse or ((cells < lower) | (cells > upper)).any()):
             return block
         values = block.all_columns().copy()
-        values[columns.index] = np.clip(cells, lower, upper)
+        values[self.columns.index] = np.clip(cells, lower, upper)
         return replace(block, values=values)
 
     @property
-    def _limits(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         return -np.inf if self.lower is None else self.lower, np.inf if self.upper is None else self.upper
+
+
+def censored_mean(
+    family: str, means: np.ndarray, variances: np.ndarray, lower: float, upper: float
+) -> np.ndarray:
+    """Of values that are held within the limits, from the moments that they had before."""
+    raised = _shortfall(family, means, variances, lower) if lower > -np.inf else 0.0
+    return raised + (upper - _shortfall(family, means, variances, upper) if upper < np.inf else means)
+
+
+def _shortfall(family: str, means: np.ndarray, variances: np.ndarray, limit: float) -> np.ndarray:
+    """E[max(limit - x, 0)]. Its part E[x; x <= limit] is a tail of the size-biased distribution."""
+    if family == "gaussian":
+        z = (limit - means) / np.sqrt(variances)
+        return np.sqrt(variances) * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+    if limit <= 0:
+        return np.zeros_like(means)
+    if family == "poisson":
+        return limit * gammaincc(np.ceil(limit), means) - means * (limit > 1) * gammaincc(
+            np.ceil(limit) - (limit > 1), means
+        )
+    if family == "lognormal":
+        deviation = np.sqrt(np.log1p(variances / means**2))
+        z = np.log(limit / means) / deviation + deviation / 2
+        return limit * ndtr(z) - means * ndtr(z - deviation)
+    shapes, reach = means**2 / variances, limit * means / variances
+    return limit * gammainc(shapes, reach) - means * gammainc(shapes + 1, reach)

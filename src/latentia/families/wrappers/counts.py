@@ -1,8 +1,9 @@
 """Counts with more of one value than their family gives, or with none of it."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -78,15 +79,21 @@ class AdjustedCounts(Columnwise):
             (inner,) = copy.marginals(own, n_components)
             chance = np.exp(self._at_point(copy, stack([own]), self._typical_row)[0][0, :, 0])
             factor = self._factor(parameters, column, chance)
-            shift = factor * (inner.means - at)
-            square = factor * (inner.deviations**2 + (inner.means - at) ** 2)
-            found.append(
-                inner._replace(means=at + shift, deviations=np.sqrt(np.maximum(square - shift**2, 0)))
-            )
+            means, variances = without_point(inner.means, inner.deviations**2, at, factor)
+            found.append(inner._replace(means=means, deviations=np.sqrt(variances)))
         return found
 
     def impute(self, parameters: Arrays, block: Block, responsibilities: np.ndarray) -> np.ndarray:
         return np.rint(super().impute(parameters, block, responsibilities) * self._counts.amounts(block))
+
+    def expected(
+        self, parameters: Arrays, block: Block, column: int, responsibilities: np.ndarray
+    ) -> np.ndarray:
+        copy, own = self._each(parameters)[column]
+        means = copy.marginals(own, len(responsibilities))[0].means[:, None] * self._counts.amounts(block)
+        chances = np.exp(self._at_point(copy, stack([own]), block)[0][0])
+        factors = self._factor(parameters, column, chances.T).T.reshape(len(means), -1)
+        return (without_point(means, 0.0, self.at, factors)[0] * responsibilities).sum(axis=0, keepdims=True)
 
     def _linear(self, parameters: Arrays) -> Linear:
         features, coefficients, collectors = [], [], []
@@ -153,6 +160,14 @@ class AdjustedCounts(Columnwise):
     def _counts(self) -> Counting[Any, Any]:
         assert isinstance(self.copies[0], Counting)
         return self.copies[0]
+
+
+def without_point(
+    means: np.ndarray, variances: np.ndarray | float, point: float, factor: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance, once the chance of every value but the `point` is multiplied by `factor`."""
+    shift, square = factor * (means - point), factor * (variances + (means - point) ** 2)
+    return point + shift, np.maximum(square - shift**2, 0)
 
 
 def _statistics(
@@ -246,13 +261,20 @@ class Truncated(AdjustedCounts):
     def draw(
         self, parameters: Arrays, block: Block, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        draws = np.full((len(self.columns), block.n_rows), self.at)
         rows = replace(block, positions=range(block.n_rows))
-        for drawn, (copy, own) in zip(draws, self._each(parameters), strict=True):
-            for _ in range(_REDRAWS):
-                if len(again := np.flatnonzero(drawn == self.at)):
-                    drawn[again] = copy.draw(own, rows.take(again), components[again], rng)[0]
-        return np.where(draws == self.at, self.at + 1, draws)  # Where next to all the mass is at the point.
+
+        def draw(copy: AnyFamily, own: ArrayTree, again: np.ndarray) -> np.ndarray:
+            return copy.draw(own, rows.take(again), components[again], rng)[0]
+
+        return np.array([self.redrawn(partial(draw, *pair), block.n_rows) for pair in self._each(parameters)])
+
+    def redrawn(self, draw: Callable[[np.ndarray], np.ndarray], n_rows: int) -> np.ndarray:
+        """`draw` gives the inner family's values for some rows. It is asked until none is at the point."""
+        drawn = np.full(n_rows, self.at)
+        for _ in range(_REDRAWS):
+            if len(again := np.flatnonzero(drawn == self.at)):
+                drawn[again] = draw(again)
+        return np.where(drawn == self.at, self.at + 1, drawn)  # Where next to all the mass is at the point.
 
     def _adjustment(self, parameters: Arrays, column: int, log_chance: np.ndarray) -> Adjustment:
         return Adjustment(

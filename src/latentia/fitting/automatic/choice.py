@@ -11,10 +11,9 @@ from latentia.engine.stopping import DEFAULT_GAP
 from latentia.fitting.automatic.groups import GroupSelection
 from latentia.fitting.fit import Trial
 from latentia.fitting.repair import Fit, Fitter
-from latentia.fitting.screening.survey import Survey
+from latentia.fitting.screening.survey import ROWS_FOR_LEVEL, Survey
 from latentia.fitting.search.sample import Sampler, drawn
 from latentia.fitting.selection import Selection
-from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 
 _SAMPLE, _SEQUENCE_SAMPLE = 2000, 6000  # Rows.
@@ -68,7 +67,10 @@ def _on_a_sample(fitter: Fitter, build: Callable[[int], TableModel]) -> tuple[Fi
     """A fitter of rows whose usual weight is 1, and the weight of the lightest."""
     searcher, survey, rng = fitter.searcher, fitter.survey, np.random.default_rng(0)
     smallest = build(max(survey.largest_label + 1, 1))
-    block, size = survey.distinct_rows, _SAMPLE if isinstance(smallest, MixtureModel) else _SEQUENCE_SAMPLE
+    block = survey.distinct_rows
+    size = max(
+        _SAMPLE if block.bounds is None else _SEQUENCE_SAMPLE, ROWS_FOR_LEVEL * smallest.emissions.most_levels
+    )
     is_whole = survey.is_complete and block.n_rows <= 1.5 * size
     engine, n_jobs = replace(searcher.engine, checkpoint=None), searcher.sampler.n_jobs
     if is_whole and survey.row_weight == 1 and searcher.placed is searcher.data:
@@ -82,7 +84,9 @@ def _on_a_sample(fitter: Fitter, build: Callable[[int], TableModel]) -> tuple[Fi
         usual = survey.data.total_weight / min(size, survey.data.n_rows)
     block = replace(block, weights=block.row_weights / usual)
     data = Dataset.of(block, n_jobs=n_jobs)
-    sampler = Sampler(Survey(data, block, True, survey.largest_label, True), rng, n_jobs)
+    sampler = Sampler(
+        Survey(data, block, True, survey.largest_label, True, window=survey.window), rng, n_jobs
+    )
     sampled = replace(searcher, sampler=sampler, engine=engine, data=data, placed=data)
     return replace(fitter, searcher=sampled), survey.row_weight / usual
 

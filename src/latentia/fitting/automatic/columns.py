@@ -18,13 +18,13 @@ from latentia.models.dependence import find_dependence
 from latentia.models.fitted.table import AnyFittedTable
 
 _SIZES = np.geomspace(0.05, 200, 25)  # Of a negative binomial, among which the best is sought.
-_LEAST_GAIN = 0.02  # In log-likelihood for each row, beyond BIC's, for a family with more parameters.
+LEAST_GAIN = 0.02  # In log-likelihood for each row, beyond BIC's, for a family with more parameters.
 _FEW_LEVELS = 7
 _MOST_ROWS = 4000  # That are evidence for one column.
 _MOST_SCALED = 200  # Columns. More are one kind of measurement, which should stay on one scale.
 _LARGEST_RATE = 200
 _UNORDERED = "levels whose order the components do not follow"
-_POISSON = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
+POISSON = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
 
 
 class Cells:
@@ -51,7 +51,7 @@ class Cells:
 def at_first_sight(plan: Plan, cells: Cells) -> Plan:
     """With all rows as one component."""
     whole, choices = np.ones((1, len(cells.weights))), dict(plan.choices)
-    for place in _automatic(plan, "gaussian"):
+    for place in automatic(plan, "gaussian"):
         values, weights = cells.seen(place, whole)
         points = scales.spikes(values, weights[0])
         choices[place] = choices[place]._replace(recoding=choices[place].recoding._replace(points=points))
@@ -67,7 +67,7 @@ def without_orders(plan: Plan) -> Plan:
     """For a first fit. Codes that were wrongly taken as ordered would get a component for each level."""
     unordered = {
         place: Choice(recoding_of("categorical"), _UNORDERED, plan.choices[place].levels)
-        for place in _automatic(plan, "ordinal")
+        for place in automatic(plan, "ordinal")
     }
     return replace(plan, choices=plan.choices | unordered)
 
@@ -75,7 +75,7 @@ def without_orders(plan: Plan) -> Plan:
 def as_plain(plan: Plan, wants_rates: bool) -> Plan:
     """For starting values, priors and fills, which are in terms of the plain families."""
     choices = dict(plan.choices)
-    for place in _automatic(plan, "ordinal"):
+    for place in automatic(plan, "ordinal"):
         levels, (_, reason, _) = choices[place].levels or (), choices[place]
         are_whole = all(isinstance(level, int) for level in levels)
         if are_whole and wants_rates and levels[0] == 0:
@@ -106,17 +106,17 @@ def within_components(plan: Plan, cells: Cells, shares: np.ndarray, is_diagonal:
     """Groups themselves cause skew and overdispersion, so what is left of those within them decides."""
     related = _linear_relations(plan, cells)[1]
     earlier, plan = plan, _judged(plan, cells, shares, related)
-    choices, measured = dict(plan.choices), _automatic(plan, "gaussian")
+    choices, measured = dict(plan.choices), automatic(plan, "gaussian")
     if not is_diagonal and any(
         choices[place].recoding != earlier.choices[place].recoding for place in measured
     ):
         # Each column was judged alone, but a scale may also straighten its relation to the others.
         before, after = (_normal_score(own, cells, shares, measured) for own in (earlier, plan))
-        if after < before - _LEAST_GAIN:
+        if after < before - LEAST_GAIN:
             choices |= {place: earlier.choices[place] for place in measured}
     for place in measured if len(measured) == 1 else ():  # Beside others, its correlations would be lost.
         if not choices[place].recoding.points and _is_poisson(*cells.seen(place, shares)):
-            choices[place] = _POISSON
+            choices[place] = POISSON
     for place, (_, reason, levels) in plan.choices.items():
         if reason == _UNORDERED and not _is_unordered(*cells.seen(place, shares), len(levels or ())):
             choices[place] = Choice(recoding_of("ordinal"), "ordered levels", levels)
@@ -124,22 +124,22 @@ def within_components(plan: Plan, cells: Cells, shares: np.ndarray, is_diagonal:
 
 
 def _judged(plan: Plan, cells: Cells, shares: np.ndarray, kept: frozenset[int]) -> Plan:
-    choices, measured = dict(plan.choices), _automatic(plan, "gaussian")
+    choices, measured = dict(plan.choices), automatic(plan, "gaussian")
     for place in measured if len(measured) <= _MOST_SCALED else ():
         if place not in kept:
             recoding = choices[place].recoding
             choices[place] = _measurement(recoding, *cells.seen(place, shares, recoding.points))
-    for place in _automatic(plan, "poisson", "negative_binomial"):
+    for place in automatic(plan, "poisson", "negative_binomial"):
         if _is_overdispersed(*cells.seen(place, shares)):
             choices[place] = Choice(
                 recoding_of("negative_binomial"), "counts that vary more than Poisson's", None
             )
         else:
-            choices[place] = _POISSON
+            choices[place] = POISSON
     return replace(plan, choices=choices)
 
 
-def _automatic(plan: Plan, *families: str) -> list[int]:
+def automatic(plan: Plan, *families: str) -> list[int]:
     return [
         place
         for place, own in plan.choices.items()
@@ -182,7 +182,7 @@ def _normal_score(plan: Plan, cells: Cells, shares: np.ndarray, places: list[int
 
 
 def _is_worth(gain: float, n_parameters: int, n_rows: float) -> bool:
-    return bool(gain > _LEAST_GAIN * n_rows + n_parameters * np.log(max(n_rows, 1)) / 2)
+    return bool(gain > LEAST_GAIN * n_rows + n_parameters * np.log(max(n_rows, 1)) / 2)
 
 
 def _is_poisson(values: np.ndarray, shares: np.ndarray) -> bool:
@@ -218,15 +218,15 @@ def _is_unordered(codes: np.ndarray, shares: np.ndarray, n_levels: int) -> bool:
 
 
 def _recodings(plan: Plan, cells: Cells) -> Iterator[tuple[int, str]]:
-    coded = _automatic(plan, "bernoulli", "categorical", "ordinal", "poisson", "negative_binomial")
-    for places, find in ((coded, coded_recodings), (_automatic(plan, "gaussian"), monotone_recodings)):
+    coded = automatic(plan, "bernoulli", "categorical", "ordinal", "poisson", "negative_binomial")
+    for places, find in ((coded, coded_recodings), (automatic(plan, "gaussian"), monotone_recodings)):
         for column, source in find(cells.of(places)).items():
             yield places[column], f"it is a recoding of {plan.names[places[source]]!r}"
 
 
 def _linear_relations(plan: Plan, cells: Cells) -> tuple[dict[int, str], frozenset[int]]:
     """The columns that are linear functions of others, with the reasons, and all that take part."""
-    places = _automatic(plan, "gaussian")
+    places = automatic(plan, "gaussian")
     if not 1 < len(places) <= _MOST_SCALED:
         return {}, frozenset()
     values, index = cells.of(places), np.array(places)

@@ -19,7 +19,6 @@ from latentia.fitting.automatic.separation import Separation, clumps
 from latentia.fitting.repair import Fit, Fitter
 from latentia.fitting.selection import MOST_AUTOMATIC, Contender, Selection, Size, Stage, refusals
 from latentia.models.emissions import Emissions
-from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 from latentia.models.starts import partitions
 from latentia.models.starts.partitions import Geometry
@@ -64,7 +63,7 @@ class GroupSelection(Selection):
             for structure in structures:
                 self._offer(clumped, structure)
             self._grow(self._counts_while_promising(self._ranking()[0].n_components + 1), structures, True)
-        if self._is_mixture and first == 1:
+        if self._has_clouds and first == 1:
             for size in [size for size in super()._ranking() if not self.is_distinct(size)][:_MOST_MERGED]:
                 merged = self._separation(size).merged()
                 if len(merged) > 1 and (counts is None or len(merged) in counts):
@@ -82,9 +81,7 @@ class GroupSelection(Selection):
         """Many tight clusters, which a few components cannot see: to them a grid is a flat cloud."""
         block, measured = self.fitter.survey.distinct_rows, model.emissions.having(Continuous)
         n_cells = min(block.n_rows // _ROWS_IN_CELL, MOST_AUTOMATIC)
-        if not (
-            measured and isinstance(model, MixtureModel) and block.labels is None and n_cells > 2 * _PATIENCE
-        ):
+        if not (measured and self._are_clouds(model) and block.labels is None and n_cells > 2 * _PATIENCE):
             return None
         geometry = Geometry.of(Emissions(tuple(measured)), block)
         found = clumps(
@@ -133,7 +130,7 @@ class GroupSelection(Selection):
         separation, fit = self._separation(size), self.contenders[size].fit
         if size.n_components > 1 and (separation.sizes < _FEWEST_ROWS * fit.model.row_weight).any():
             return False
-        return separation.is_distinct if self._is_mixture else separation.is_unconfused
+        return separation.is_distinct if self._has_clouds else separation.is_unconfused
 
     def notes(self, chosen: Size) -> tuple[str, ...]:
         best, noun = super()._ranking()[0], self.contenders[chosen].fit.model.noun
@@ -155,7 +152,7 @@ class GroupSelection(Selection):
     def _ranking(self) -> list[Size]:
         ranking = super()._ranking()
         first = self._groups(ranking) or ranking[0]
-        if self._is_mixture and self._largest_share(first) > _NEARLY_ALL:
+        if self._has_clouds and self._largest_share(first) > _NEARLY_ALL:
             first = self._segments(ranking, self.contenders[first].value) or first
         return [first, *(size for size in ranking if size != first)]
 
@@ -164,7 +161,7 @@ class GroupSelection(Selection):
         found = (size for size in self._undominated(ranking) if self._has_groups(size, ranking))
         if (best := next(found, None)) is None or (least := self._separation(best).least) >= _REALLY_SEPARATE:
             return best
-        rivals = takewhile(lambda size: self._is_mixture and size.n_components == best.n_components, found)
+        rivals = takewhile(lambda size: self._has_clouds and size.n_components == best.n_components, found)
         return next((size for size in rivals if self._separation(size).least > least + _CLEARER), best)
 
     def _has_groups(self, size: Size, ranking: list[Size]) -> bool:
@@ -178,7 +175,7 @@ class GroupSelection(Selection):
         """Whether it stands apart only by a structure that misfits, as better fits of its size show."""
         separation, earlier = self._separation(size), ranking[: ranking.index(size)]
         better = [other for other in earlier if other.n_components == size.n_components]
-        if not (self._is_mixture and better) or separation.least > _ALONE:
+        if not (self._has_clouds and better) or separation.least > _ALONE:
             return False
         value = self.contenders[size].value
         alone = min(
@@ -286,5 +283,9 @@ class GroupSelection(Selection):
         return self.fitter.survey.data.total_weight
 
     @property
-    def _is_mixture(self) -> bool:
-        return isinstance(next(iter(self.contenders.values())).fit.model, MixtureModel)
+    def _has_clouds(self) -> bool:
+        return self._are_clouds(next(iter(self.contenders.values())).fit.model)
+
+    def _are_clouds(self, model: TableModel) -> bool:
+        """States, lines and the classes of groups may differ where their single rows overlap."""
+        return self.fitter.survey.pool.bounds is None and not model.emissions.line_size

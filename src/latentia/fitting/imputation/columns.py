@@ -33,10 +33,11 @@ from latentia.fitting.imputation.scales import with_needed_scales
 from latentia.fitting.imputation.training import scored_links, training_cells
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
+from latentia.inputs.fields import Field
 from latentia.inputs.inference import plain
 from latentia.inputs.layout import Choice, Plan, as_recoding, plan_for
 from latentia.inputs.opening import Input
-from latentia.inputs.schema import LARGEST_VALUE, Field, Schema
+from latentia.inputs.schema import LARGEST_VALUE, Schema
 from latentia.models.imputation.links import Categories, Link
 
 _CELLS_FOR_EACH_LEVEL = 50

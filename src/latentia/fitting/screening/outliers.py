@@ -5,6 +5,7 @@ tails have long gaps all the way down, so they set nothing aside.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from latentia.families.base import AnyFamily
 from latentia.families.capabilities import Measurements, Screenable
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import Ellipses
+from latentia.families.regression.design import Design
 from latentia.fitting.screening.survey import Survey
 from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.partitioned import TableModel
@@ -25,6 +27,7 @@ _TAIL = 40  # Rows below the gap, whose spacing says how heavy the tail is.
 _SURPRISE = 9.0  # Under a power-law tail, a gap this many times the usual has probability e^-9.
 _SHORTEST_TAIL = 8
 _LEAST_RATIO = 2.0
+_TRIMMINGS = 3
 _INFLUENCE = 0.05  # A row's squared distance over the number of rows: its share of the variance.
 
 # In a component's standard deviations. Rounded values lie whole numbers of floors apart, so a tie with
@@ -35,10 +38,12 @@ Distances = Callable[[Block], np.ndarray]
 RowMask = Callable[[Block], np.ndarray]  # Masks the rows to set aside.
 
 
-def far_rows(family: AnyFamily, survey: Survey) -> RowMask | None:
+def far_rows(family: AnyFamily, survey: Survey, design: Design | None = None) -> RowMask | None:
     """Outliers beyond all the data. They are found before any fit, so all candidates see the same rows."""
     if not isinstance(family, Screenable) or (columns := family.measurements(survey.pool)) is None:
         return None
+    if design:
+        columns = _as_residuals(columns, design, survey.pool)
     distances, data = _distance_from_bulk(columns, survey.pool), survey.data
     keep = 4 * (_most_rows(columns, data) + _TAIL)
 
@@ -56,6 +61,26 @@ def far_rows(family: AnyFamily, survey: Survey) -> RowMask | None:
 
     limit = _cutoff(columns, data, data.blocks.fold(farthest, farthest_of_both), _INFLUENCE * data.n_rows)
     return None if limit is None else lambda block: distances(block) > limit
+
+
+def _as_residuals(columns: Measurements, design: Design, pool: Block) -> Measurements:
+    """From least squares without the worst rows. A response that its predictors explain is no outlier."""
+    step = max(pool.n_rows // max(2000, 20 * design.size), 1)
+    rows = pool.take(np.flatnonzero(design.is_complete(pool))[::step])
+    matrix, lines = design.matrix(rows), np.zeros((len(columns.spread), design.size))
+    for line, values in zip(lines, columns.values(rows), strict=True):
+        misses = np.abs(values - np.nanmedian(np.r_[values, np.nan_to_num(values[:1])]))
+        for _ in range(_TRIMMINGS if np.isfinite(misses).any() else 0):
+            near = misses <= np.nanquantile(misses, 1 - _LARGEST_SHARE)
+            line[:] = np.linalg.lstsq(matrix[:, near].T, values[near])[0]
+            misses = np.abs(values - line @ matrix)
+
+    def residuals(block: Block) -> np.ndarray:
+        return np.where(
+            design.is_complete(block), columns.values(block) - design.predictions(lines, block), np.nan
+        )
+
+    return replace(columns, values=residuals)
 
 
 def stray_rows(

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from latentia.backends.dataset import Dataset
-from latentia.core.block import Block, join, uniforms
+from latentia.core.block import Block, join, steps_within, uniforms
 from latentia.core.errors import InputError
 from latentia.core.sources import Source
 
-_WINDOW = 400  # Sequences enter the pool in pieces of at most this many rows.
+ROWS_FOR_LEVEL = 30  # In a sample, for a large alphabet. With fewer, most levels say nothing of their state.
+WINDOW = 400  # Sequences enter the pool in pieces of at most this many rows.
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,15 @@ class Survey:
     largest_label: int
     are_frequencies: bool  # Whether the weights are whole numbers, which count rows.
     n_blank: int = 0  # Rows without any cell.
+    window: int | None = WINDOW  # None keeps sequences and groups whole.
 
     @classmethod
-    def of(cls, blocks: Source[Block], n_rows: int, n_columns: int, n_components: int) -> "Survey":
-        size = max(min(2**21 // n_columns, 20_000), 4_000, 4 * min(n_columns, 2_000), 10 * n_components)
+    def of(
+        cls, blocks: Source[Block], n_rows: int, n_columns: int, least_size: int, window: int | None = WINDOW
+    ) -> "Survey":
+        size = max(min(2**21 // n_columns, 20_000), 4_000, 4 * min(n_columns, 2_000), least_size)
         share = 1.0 if n_rows <= 1.5 * size else size / n_rows
-        looks = blocks.collect(lambda block: _look(block, share))
+        looks = blocks.collect(lambda block: _look(block, share, window))
         if not looks:
             raise InputError("Every sample weight is zero")
         counts, weights, missing, labels, are_whole, blanks, picked = zip(*looks, strict=True)
@@ -36,7 +40,7 @@ class Survey:
         if share < 1:
             pool = replace(pool, weights=pool.row_weights * (sum(weights) / pool.row_weights.sum()))
         data = Dataset(blocks, sum(counts), float(sum(weights)), np.any(missing, axis=0))
-        return cls(data, pool, share == 1, max(labels), all(are_whole), sum(blanks))
+        return cls(data, pool, share == 1, max(labels), all(are_whole), sum(blanks), window)
 
     @property
     def row_weight(self) -> float:
@@ -82,17 +86,16 @@ class Survey:
         return replace(self, pool=join([self.pool, *self.data.blocks.collect(exceptions)]))
 
 
-def thinned(block: Block, share: float, salt: int = 0) -> Block:
+def thinned(block: Block, share: float, salt: int = 0, window: int | None = WINDOW) -> Block:
     """About `share` of the rows, in whole pieces of sequences if it has any. Weights are left as they are."""
     if share >= 1:
         return block
     if block.bounds is None:
         return block.take(np.flatnonzero(uniforms(block.row_numbers, salt) < share))
-    lengths = np.diff(block.bounds)
-    within = np.arange(block.n_rows) - np.repeat(block.bounds[:-1], lengths)
-    starts = np.flatnonzero(within % _WINDOW == 0)
+    starts = np.flatnonzero(steps_within(block.bounds) % window == 0) if window else block.bounds[:-1]
     sizes = np.diff(starts, append=block.n_rows)
-    chosen = uniforms(block.row_numbers[starts], salt) < share
+    draws = uniforms(block.row_numbers[starts], salt)
+    chosen = draws < share if window else draws <= max(share, draws.min())  # A few long ones must not all go.
     return replace(block.take(np.repeat(chosen, sizes)), bounds=np.r_[0, sizes[chosen].cumsum()])
 
 
@@ -113,9 +116,19 @@ def merged(block: Block) -> Block:
     return replace(block.take(order[firsts]), weights=None if (weights == 1).all() else weights)
 
 
-def _look(block: Block, share: float) -> tuple[int, float, np.ndarray, int, bool, int, Block]:
+def _look(
+    block: Block, share: float, window: int | None
+) -> tuple[int, float, np.ndarray, int, bool, int, Block]:
     weight = block.n_rows if block.weights is None else float(block.weights.sum())
     are_whole = block.weights is None or bool((block.weights == np.rint(block.weights)).all())
     label = -1 if block.labels is None else int(block.labels.max())
     n_blank = int(block.blank_rows(np.arange(block.values.shape[0])).sum())
-    return block.n_rows, weight, block.missing_columns(), label, are_whole, n_blank, thinned(block, share)
+    return (
+        block.n_rows,
+        weight,
+        block.missing_columns(),
+        label,
+        are_whole,
+        n_blank,
+        thinned(block, share, 0, window),
+    )

@@ -18,6 +18,8 @@ _NOT_PLACES = {
     "weights",
     "startprob",
     "transmat",
+    "weight_coefficients",
+    "transition_coefficients",
     "mixing",
     "covariances",
     "degrees_of_freedom",

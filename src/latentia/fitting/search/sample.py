@@ -10,7 +10,7 @@ from latentia.backends.dataset import Dataset
 from latentia.core.block import Block, join, uniforms
 from latentia.engine.loop import Engine
 from latentia.engine.state import Run, Stop
-from latentia.fitting.screening.survey import Survey, merged, thinned
+from latentia.fitting.screening.survey import ROWS_FOR_LEVEL, Survey, merged, thinned
 from latentia.fitting.search.many_components import has_many_components
 from latentia.models.latents.base import LP, LS
 from latentia.models.latents.mixture import MixtureModel
@@ -33,7 +33,7 @@ class Sampler:
     def sample(self, model: TableModel, engine: Engine, seek_small: bool) -> Dataset:
         """Models of about the same size share one. `seek_small` makes sure of small clusters, for a pass."""
         survey, n_components = self.survey, model.n_components
-        size, rows = _sample_size(model, survey.data.n_rows, self.for_faint), survey.distinct_rows
+        size, rows = _sample_size(model, survey, self.for_faint), survey.distinct_rows
         if has_many_components(model):
             return Dataset.of(rows, n_components, self.n_jobs, is_sample=not survey.is_complete)
         is_whole = survey.is_complete and rows.n_rows <= 3 * min(size, _SAMPLE_CELLS / n_components)
@@ -45,21 +45,21 @@ class Sampler:
 
     def could_be_much_smaller(self, model: TableModel) -> bool:
         """If it did not have to serve faint clusters."""
-        small, large = (
-            _sample_size(model, self.survey.data.n_rows, for_faint) for for_faint in (False, True)
-        )
+        small, large = (_sample_size(model, self.survey, for_faint) for for_faint in (False, True))
         return large >= 2 * small and self.survey.distinct_rows.n_rows > 3 * small
 
 
-def _sample_size(model: TableModel, n_rows: int, for_faint: bool) -> int:
+def _sample_size(model: TableModel, survey: Survey, for_faint: bool) -> int:
     """Enough rows for each component to be told from its neighbours, and few enough to race many starts.
 
     Faint clusters among many columns need rows in proportion to the columns, which costs their square.
     """
-    per_component = max(60, 4 * model.emissions.rows_needed.reliable)
+    n_rows, is_grouped = survey.data.n_rows, survey.pool.bounds is not None
+    per_component = max(60, 30 * model.emissions.line_size, 4 * model.emissions.rows_needed.reliable)
     n_columns = sum(len(family.columns) for family in model.emissions.families)
     wanted = max(
-        1200 if isinstance(model, MixtureModel) else 5000,
+        1200 if isinstance(model, MixtureModel) and not is_grouped else 5000,
+        ROWS_FOR_LEVEL * model.emissions.most_levels,
         model.n_components * per_component,
         min(8 * n_columns, 8000) if for_faint else 0,
         min(n_rows // 40, 4000),
@@ -87,9 +87,10 @@ def drawn(
     """About `size` rows."""
     pool = survey.pool
     uniform = _reweighted(
-        thinned(pool, min(size / pool.n_rows, 1), salt=int(rng.integers(2**32))), survey.data.total_weight
+        thinned(pool, min(size / pool.n_rows, 1), int(rng.integers(2**32)), survey.window),
+        survey.data.total_weight,
     )
-    if not seek_small or not isinstance(model, MixtureModel):
+    if not seek_small or not isinstance(model, MixtureModel) or pool.bounds is not None:
         return merged(uniform)
     # A component of the pilot may settle on a small cluster, whose rows then fit well. One component cannot.
     pilots = [model]
@@ -129,7 +130,7 @@ def _scorer(
     pilot = quick.climb(model, data, model.initialize(data, rng, 1))[0]
     if pilot.stop == Stop.NOT_FINITE:
         return None
-    return partial(model.row_scores, model.densities(pilot.parameters, survey.data.missing))
+    return partial(model.row_scores, pilot.parameters, model.densities(pilot.parameters, survey.data.missing))
 
 
 def _reweighted(block: Block, total: float) -> Block:

@@ -21,7 +21,6 @@ from latentia.fitting.screening.survey import Survey
 from latentia.fitting.search.given import given_start, place_components
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.sample import Sampler, is_clear_cut
-from latentia.models.emissions import Emissions
 from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.partitioned import TableModel
 
@@ -47,7 +46,9 @@ class TableSearcher:
         survey, data = prepared.survey, prepared.survey.data
         if survey.is_complete and survey.distinct_rows.n_rows < survey.pool.n_rows:
             data = Dataset.of(survey.distinct_rows, n_jobs=options.n_jobs)
-        Emissions(prepared.families).total_log_base(data)  # Remembered, since only the host can compute it.
+        prepared.emissions(prepared.families).total_log_base(
+            data
+        )  # Remembered, since only the host can compute it.
         return cls(
             Sampler(survey, rng, options.n_jobs), engine, options.n_init, data, data.on(options.backend)
         )

@@ -1,19 +1,23 @@
 """A fitted hidden Markov model."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from latentia.backends.numba.log_chains import filter_in_logs, walk
 from latentia.core.archive import Document
 from latentia.core.block import Block
 from latentia.core.domains import non_negative
 from latentia.core.section import Section
-from latentia.core.trees import take
+from latentia.core.threads import serial_blas
+from latentia.families.columns import Role
 from latentia.inputs.opening import Input
+from latentia.inputs.schema import Schema
 from latentia.models.emissions import ByFamily
+from latentia.models.fitted.simulation import simulated
 from latentia.models.fitted.table import FittedTableModel
+from latentia.models.latents.driven import DrivenChain, with_covariates
 from latentia.models.latents.markov import (
     ChainParameters,
     ChainStatistics,
@@ -25,29 +29,6 @@ from latentia.models.latents.markov import (
 from latentia.models.latents.partitioned import Common, PartitionModel
 
 
-class Forecast(NamedTuple):
-    """What `HMM.forecast` expects of the steps after each sequence's end.
-
-    Attributes
-    ----------
-    states : ndarray of shape (n_sequences, n_steps, n_components)
-        Each state's probability.
-    means : dict of ndarrays of shape (n_sequences, n_steps)
-        Each column's mean, or under "column = level" that level's probability.
-
-    Examples
-    --------
-    >>> import latentia
-    >>> failures = [[0], [1], [0], [9], [8], [9]] * 10
-    >>> ahead = latentia.HMM(2, "poisson", random_state=0).fit(failures).forecast(failures, 3)
-    >>> ahead.states.shape, ahead.means["x0"].shape
-    ((1, 3, 2), (1, 3))
-    """
-
-    states: np.ndarray
-    means: dict[str, np.ndarray]
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
     model: HiddenMarkovModel
@@ -55,16 +36,17 @@ class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
 
     def _saved_structure(self) -> Document:
         model = self.model
-        return {
+        saved: Document = {
             "n_mix": model.n_mix,
             "prior_counts": model.prior_counts,
             "allowed": model.allowed,
             "occupancy": self.occupancy,
         }
+        return saved | {"slope_precision": model.precision} if isinstance(model, DrivenChain) else saved
 
     @classmethod
     def _restored_structure(
-        cls, saved: Section, common: Common, emissions: ByFamily
+        cls, saved: Section, common: Common, emissions: ByFamily, schema: Schema
     ) -> tuple[HiddenMarkovModel, ChainParameters]:
         n_mix, priors, allowed = (
             saved.whole("n_mix", 1),
@@ -78,7 +60,9 @@ class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
             allowed={name: allowed.flags(name, shapes[name]) for name in allowed.entries},
             **common,
         )
-        chain = {name: saved.section("parameters").numbers(name)[None] for name in shapes}
+        if schema.covariates:
+            model = with_covariates(model, schema.covariates, saved.number("slope_precision", 0))
+        chain = {name: saved.section("parameters").numbers(name)[None] for name in model.structure_domains}
         return model, ChainParameters(**chain, emissions=emissions)
 
     @classmethod
@@ -111,58 +95,69 @@ class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
         with np.errstate(divide="ignore"):
             return 1 / (1 - np.diagonal(self.parameters.transmat[0]))
 
+    def as_modelled(self, block: Block) -> Block:
+        """The rows that a sequence is only conditional on become a sequence of their own."""
+        if not self.schema.is_conditional:
+            return block
+        is_usable = ~self.schema.unusable(block)
+        firsts = np.flatnonzero(is_usable[1:] & ~is_usable[:-1]) + 1
+        modelled = self.schema.slots(Role.MODELLED, Role.POINT)
+        return replace(block.blanked(modelled, ~is_usable), bounds=np.union1d(sequence_bounds(block), firsts))
+
     def path(self, block: Block) -> np.ndarray:
         """The most probable states (Viterbi)."""
-        return self.model.decode(self.parameters, block)[0]
+        return self._with_leading_rows(self.model.decode(self.parameters, self.as_modelled(block))[0], block)
+
+    def smoothed(self, block: Block) -> np.ndarray:
+        """(rows, K)"""
+        return self._with_leading_rows(
+            self.model.responsibilities(self.parameters, self.as_modelled(block)).T, block
+        )
+
+    def filtered(self, block: Block, previous: np.ndarray | None = None) -> np.ndarray:
+        """(rows, K): each state's probability given the rows so far, and `previous`, that one step before."""
+        return np.exp(self.model.forward(self.parameters, self.as_modelled(block), previous)[0])
 
     def predict(self, source: Input) -> np.ndarray:
         return self.per_row(source, self.path, (), np.int64)
 
     def predict_proba(self, source: Input) -> np.ndarray:
-        def smoothed(block: Block) -> np.ndarray:
-            return self.model.responsibilities(self.parameters, block).T
-
-        return self.per_row(source, smoothed, (self.n_components,), float)
+        return self.per_row(source, self.smoothed, (self.n_components,), float)
 
     def filter(self, source: Input, previous: np.ndarray | None = None) -> np.ndarray:
-        """Each state's probability given the rows so far, and `previous`, its probability one step before."""
-        first = None if previous is None else previous @ self.parameters.transmat[0]
-        return self.per_row(
-            source, lambda block: np.exp(self._forward(block, first)[0]), (self.n_components,), float
-        )
+        return self.per_row(source, partial(self.filtered, previous=previous), (self.n_components,), float)
 
     def score_samples(self, source: Input) -> np.ndarray:
         return self.per_row(source, self._row_scores, (), float)
 
-    def forecast(self, source: Input, n_steps: int) -> Forecast:
-        ends = self.blocks(source).collect(
-            lambda block: self._forward(block)[0][sequence_bounds(block)[1:] - 1]
-        )
-        steps = [np.exp(np.concatenate(ends))]
-        for _ in range(n_steps):
-            steps.append(steps[-1] @ self.parameters.transmat[0])
-        states = np.stack(steps[1:], axis=1)
-        return Forecast(states, {marginal.label: states @ marginal.means for marginal in self.marginals})
+    def score_sequences(self, source: Input) -> np.ndarray:
+        """Each one's log-likelihood."""
+        with serial_blas():
+            parts = self.blocks(source).collect(
+                lambda block: np.add.reduceat(self._row_scores(block), sequence_bounds(block)[:-1])
+            )
+        return np.concatenate(parts)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        chain, states = take(self.parameters, 0), np.empty(n_rows, np.int64)
-        walk(chain.startprob.cumsum(), chain.transmat.cumsum(axis=1), rng.random(n_rows), states)
-        within = (rng.random((n_rows, 1)) > chain.mixing.cumsum(axis=1)[states, :-1]).sum(axis=1)
-        return self._drawn_rows(states * self.model.n_mix + within, rng), states
+        given = Block(self.typical_rows(n_rows), bounds=np.array([0, n_rows]))
+        return simulated(self, given, self.parameters.startprob, rng)
 
-    def _forward(self, block: Block, first: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The filtered log probabilities, and each row's log density without `log_base`."""
-        return filter_in_logs(
-            self.model.log_densities(self.parameters, block),
-            self.parameters.startprob[0] if first is None else first,
-            self.parameters.transmat[0],
-            sequence_bounds(block),
+    def _with_leading_rows(self, by_row: np.ndarray, block: Block) -> np.ndarray:
+        """The rows that a sequence is only conditional on get the answer of the first that is modelled."""
+        if not self.schema.is_conditional:
+            return by_row
+        bounds = sequence_bounds(block)
+        firsts = np.minimum(
+            bounds[:-1] + np.add.reduceat(self.schema.unusable(block), bounds[:-1], dtype=int), bounds[1:] - 1
         )
+        return by_row[np.maximum(np.arange(block.n_rows), np.repeat(firsts, np.diff(bounds)))]
 
     def _row_scores(self, block: Block) -> np.ndarray:
-        return self._forward(block)[1] + self.model.emissions.log_base(block)
+        block = self.as_modelled(block)
+        return self.model.forward(self.parameters, block)[1] + self.model.emissions.log_base(block)
 
     def _assignment(self, block: Block) -> np.ndarray:
         path = self.path(block)
-        chances = self.model.responsibilities(self.parameters, block)[path, np.arange(block.n_rows)]
-        return np.array([path, chances, self._row_scores(block)]).T
+        return np.array(
+            [path, self.smoothed(block)[np.arange(block.n_rows), path], self._row_scores(block)]
+        ).T

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from latentia.backends.base import Densities
-from latentia.backends.numba import backend as host
 from latentia.core.archive import Document
 from latentia.core.block import Block, join
 from latentia.core.domains import non_negative
@@ -15,9 +14,11 @@ from latentia.core.section import Section
 from latentia.core.threads import serial_blas
 from latentia.families.gaussian.variational import VariationalGaussian
 from latentia.inputs.opening import Input
+from latentia.inputs.schema import Schema
 from latentia.models.dependence import solved
 from latentia.models.emissions import ByFamily
 from latentia.models.fitted.table import FittedTableModel
+from latentia.models.latents.conditional import ConditionalMixture, mixture_for
 from latentia.models.latents.mixture import MixtureModel, MixtureParameters, MixtureStatistics
 from latentia.models.latents.partitioned import Common
 from latentia.models.latents.variational import VariationalMixture
@@ -32,11 +33,13 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
 
     def _saved_structure(self) -> Document:
         weighting = self.model.weighting
-        return {"weighting": weighting.name, "prior_counts": weighting.prior_counts}
+        saved: Document = {"weighting": weighting.name, "prior_counts": weighting.prior_counts}
+        logit = self.model.logit if isinstance(self.model, ConditionalMixture) else None
+        return saved | {"slope_precision": logit.precision} if logit else saved
 
     @classmethod
     def _restored_structure(
-        cls, saved: Section, common: Common, emissions: ByFamily
+        cls, saved: Section, common: Common, emissions: ByFamily, schema: Schema
     ) -> tuple[MixtureModel, MixtureParameters]:
         parameters = MixtureParameters(saved.section("parameters").numbers("weights")[None], emissions)
         kind = saved.choice("weighting", [Proportions.name, *POSTERIORS])
@@ -45,7 +48,11 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
             return VariationalMixture(weighting=posterior, **common), parameters
         shape = (common["n_components"],) if saved.numbers("prior_counts").ndim else ()
         weighting = Proportions(saved.array("prior_counts", non_negative(shape)))
-        return MixtureModel(weighting=weighting, **common), parameters
+        if not schema.covariates:
+            return mixture_for(schema, weighting, 0.0, common), parameters
+        coefficients = saved.section("parameters").numbers("weight_coefficients")[None]
+        model = mixture_for(schema, weighting, saved.number("slope_precision", 0), common)
+        return model, replace(parameters, weight_coefficients=coefficients)
 
     @property
     def shares(self) -> np.ndarray:
@@ -60,7 +67,9 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
     def predict(self, source: Input) -> np.ndarray:
         return self.per_row(
             source,
-            lambda block: self._flagged(block, host.most_probable(block, self._densities(block))),
+            lambda block: self._flagged(
+                block, self.model.most_probable(self.parameters, self._densities(block), block)
+            ),
             (),
             np.int64,
         )
@@ -75,12 +84,15 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
         return self.total(source, lambda block: float(self._row_scores(block) @ block.row_weights))
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        components = rng.choice(self.n_components, n_rows, p=self.shares)
-        return self._drawn_rows(components, rng), components
+        values, shares = self.typical_rows(n_rows), self.shares
+        if self.schema.covariates:
+            shares = self.responsibilities(Block(values[:, :1].copy()))[:, 0]
+        components = rng.choice(self.n_components, n_rows, p=shares)
+        return self.drawn(values, components, rng), components
 
     def responsibilities(self, block: Block) -> np.ndarray:
         """(K, rows)."""
-        return host.responsibilities(block, self._densities(block))
+        return self.model.posteriors(self.parameters, self._densities(block), block)
 
     def incomplete_rows(self, source: Input) -> Block:
         """The rows that have a missing cell."""
@@ -126,7 +138,8 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
 
     def _flagged(self, block: Block, components: np.ndarray) -> np.ndarray:
         """With -1 for a row that has no cell to go by."""
-        components[block.blank_rows(self._modelled)] = -1
+        if not isinstance(self.model, ConditionalMixture):
+            components[block.blank_rows(self._modelled)] = -1
         return components
 
     @cached_property
@@ -134,7 +147,7 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
         return np.concatenate([family.columns.index for family in self.families])
 
     def _row_scores(self, block: Block) -> np.ndarray:
-        return self.model.row_scores(self.predictive._densities(block), block)
+        return self.model.row_scores(self.parameters, self.predictive._densities(block), block)
 
     def _assignment(self, block: Block) -> np.ndarray:
         shares = self.responsibilities(block)

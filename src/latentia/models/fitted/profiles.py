@@ -42,17 +42,23 @@ class Profile(NamedTuple):
 
 
 def profiles_of(
-    schema: Schema, data: Dataset, shares_of: Callable[[Block], np.ndarray]
+    schema: Schema, data: Dataset, pool: Block, shares_of: Callable[[Block], np.ndarray]
 ) -> tuple[Profile, ...]:
-    """For the columns that are recoded or have blanks. `shares_of` gives the responsibilities (K, rows)."""
+    """For columns that are recoded, regressed or have blanks. `shares_of` gives the responsibilities."""
+    observed = {
+        own.name
+        for own in schema.fields
+        if own.point is not None or own.scale or (schema.predictors and own.family and own.levels is None)
+    }
     slots = [
-        slot for slot, own in enumerate(schema.fields) if own.family and (own.scale or data.missing[slot])
+        slot
+        for slot, own in enumerate(schema.fields)
+        if own.family and (own.name in observed or data.missing[slot])
     ]
-    hurdles = {own.name for own in schema.fields if own.point is not None}
     if not slots:
         return ()
     fields = [schema.fields[slot] for slot in slots]
-    origins = np.array([own.scale.origin if own.scale else 0.0 for own in fields])[:, None]
+    origins = np.nan_to_num(np.fmin.reduce(schema.decoded(pool.all_columns())[slots], axis=1, keepdims=True))
 
     def sums(block: Block) -> np.ndarray:
         weights, values = shares_of(block) * block.row_weights, schema.decoded(block.all_columns())[slots]
@@ -66,7 +72,7 @@ def profiles_of(
     deviations = np.sqrt(np.maximum(second / (seen + 1e-300) - means**2, 0))
     return tuple(
         Profile(own.name, share, mean, deviation)
-        if own.scale or own.name in hurdles
+        if own.name in observed
         else Profile(own.name, share, None, None)
         for own, share, mean, deviation in zip(
             fields, np.minimum(seen / (rows + 1e-300), 1), origins + means, deviations, strict=True

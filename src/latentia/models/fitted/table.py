@@ -20,17 +20,23 @@ from latentia.core.threads import serial_blas
 from latentia.core.trees import ArrayTree, take
 from latentia.core.types import MAX_COMPONENTS
 from latentia.families.base import AnyFamily, Marginal
+from latentia.families.columns import Role
 from latentia.families.registry import REGISTRY, named_family
+from latentia.families.regression.base import Equation, Regression, unregressed
 from latentia.families.wrappers.recoded import OneFamily, Recoding, as_written
 from latentia.inputs.chunk import Chunk
+from latentia.inputs.fields import RETURNS
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.models.dependence import Dependence, solved
 from latentia.models.emissions import ByFamily, Emissions
+from latentia.models.fitted import expectation
 from latentia.models.fitted.base import FittedModel
 from latentia.models.fitted.profiles import Profile, as_observed
 from latentia.models.latents.base import LP, LS, structure_arrays
 from latentia.models.latents.partitioned import Common, PartitionModel, information
+
+_NONE_USABLE = "No row has all its predictors, covariates and lags"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,7 +60,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     @classmethod
     @abstractmethod
     def _restored_structure(
-        cls, saved: Section, common: Common, emissions: ByFamily
+        cls, saved: Section, common: Common, emissions: ByFamily, schema: Schema
     ) -> tuple[PartitionModel[LP, LS], LP]: ...
 
     def saved(self) -> Document:
@@ -88,7 +94,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
             fixed=fixed,
             row_weight=structure.number("row_weight", 1e-300),
         )
-        model, parameters = cls._restored_structure(structure, common, by_family)
+        model, parameters = cls._restored_structure(structure, common, by_family, schema)
         model.check(parameters, "the parameter {}".format)
         return cls(
             model=model,
@@ -144,7 +150,9 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
                 points[own.name] = (*points.get(own.name, ()), own.point)
         by_slot: dict[int, AnyFamily] = {}
         for family in self.families:
-            by_slot |= dict.fromkeys(family.columns.index.tolist(), named_family(as_written(family)))
+            by_slot |= dict.fromkeys(
+                family.columns.index.tolist(), named_family(as_written(unregressed(family)))
+            )
         for slot, own in enumerate(fields):
             if own.family:  # A dependent column is in no family, but was given one.
                 name = own.family.rpartition(" ")[2]
@@ -162,6 +170,8 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
                 found[key] = self.recodings[name].as_argument(by_place[place].levels)
             elif name in schema.left_out:
                 found[key] = None
+            elif any(own.place == place and own.levels for own in schema.fields):
+                found[key] = "categorical"  # A predictor's numbers may be levels.
         return found
 
     @property
@@ -172,7 +182,19 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     @cached_property
     def marginals(self) -> list[Marginal]:
         """Each column's or level's mean and spread in every component."""
-        return as_observed(self.model.marginals(self.parameters), self.profiles)
+        marginals = as_observed(self.model.marginals(self.parameters), self.profiles)
+        changed = {own.name: own for own in self.schema.fields if own.change and own.family}
+        return [
+            own._replace(column=changed[own.column].label) if own.column in changed else own
+            for own in marginals
+        ]
+
+    @cached_property
+    def equations(self) -> list[Equation]:
+        """The regressions, if there are predictors or lags."""
+        pairs = self.model.emissions.paired(Regression, take(self.parameters, 0).emissions)
+        labels = {own.name: own.label for own in self.schema.fields if own.family}
+        return [own for family, parameters in pairs for own in family.equations(parameters, labels)]
 
     @property
     def predictive(self) -> Self:
@@ -186,10 +208,14 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
         return source.chunks.transient(self._cutter(source, solving))
 
     def dataset(self, source: Input) -> Dataset:
-        blocks = source.chunks.transform(self._cutter(source))
-        totals = blocks.collect(lambda block: (block.row_weights.sum(), block.missing_columns()))
-        weights, missing = zip(*totals, strict=True)
-        return Dataset(blocks, source.n_rows, float(sum(weights)), np.any(missing, axis=0))
+        blocks = source.chunks.transform(self._usable(source))
+        totals = blocks.collect(
+            lambda block: (block.n_rows, block.row_weights.sum(), block.missing_columns())
+        )
+        if not totals:
+            raise InputError(_NONE_USABLE)
+        counts, weights, missing = zip(*totals, strict=True)
+        return Dataset(blocks, sum(counts), float(sum(weights)), np.any(missing, axis=0))
 
     def per_row(
         self, source: Input, function: Callable[[Block], np.ndarray], shape: tuple[int, ...], dtype: type
@@ -217,9 +243,11 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     def total(self, source: Input, function: Callable[[Block], float]) -> tuple[float, float]:
         """The sum of `function` over the blocks, and their weight."""
         with serial_blas():
-            return self.blocks(source).fold(
-                lambda block: (function(block), float(block.row_weights.sum())), merge
-            )
+            blocks = source.chunks.transient(self._usable(source))
+            found = blocks.fold(lambda block: (function(block), float(block.row_weights.sum())), merge)
+        if found is None:
+            raise InputError(_NONE_USABLE)
+        return found
 
     # Answers
 
@@ -238,6 +266,22 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     @abstractmethod
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Values (columns, rows), which the schema decodes, and each row's component."""
+
+    def expected(self, source: Input) -> tuple[list[str], np.ndarray]:
+        """The names of the modelled columns' conditional means, and those (rows, names)."""
+        fitted = self.predictive
+        emissions, parameters = fitted.model.emissions, fitted.parameters
+        names = [name for own in expectation.outputs(self.schema, emissions).values() for name in own]
+
+        def means(block: Block) -> np.ndarray:
+            log_priors = fitted.model.log_priors(parameters, self.as_modelled(block))
+            return expectation.expected(self.schema, emissions, parameters.emissions, block, log_priors)
+
+        return names, self.per_row(source, means, (len(names),), float)
+
+    def as_modelled(self, block: Block) -> Block:
+        """The block as the latent structure is to see it."""
+        return block
 
     def log_likelihood(self, source: Input) -> tuple[float, float]:
         """The total, and the rows' weight."""
@@ -275,13 +319,22 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     def _assignment(self, block: Block) -> np.ndarray:
         """(rows, 3)."""
 
-    def _drawn_rows(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Values (columns, rows) from the families' given components."""
-        values = np.full((len(self.schema.fields), len(components)), np.nan)
+    def typical_rows(self, n_rows: int) -> np.ndarray:
+        """Decoded values (columns, rows), in which what is not modelled is as in an average training row."""
+        row = np.full(len(self.schema.fields), np.nan)
+        for design in self.schema.designs.values():
+            for slot, cell in design.typical_cells().items():
+                row[slot] = cell
         for family in self.families:
             for column in family.columns.inputs:
-                values[column.slot] = column.typical
-        block = Block(values)
+                row[column.slot] = column.typical
+        for slot in self.schema.slots(Role.LEVEL):
+            row[slot] = self.schema.changes[self.schema.fields[slot].name] == RETURNS
+        return np.repeat(self.schema.decoded(row[:, None]), n_rows, axis=1)
+
+    def drawn(self, values: np.ndarray, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Decoded values (columns, rows), with draws from the families' given components in the blanks."""
+        block = Block(self.schema.encoded(np.array(values, order="C")))
         return self.predictive.filled_by(block, lambda family, own: family.draw(own, block, components, rng))
 
     def filled_by(self, block: Block, values_of: Callable[[AnyFamily, ArrayTree], np.ndarray]) -> np.ndarray:
@@ -298,6 +351,11 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
         if not (self.dependences and solving):
             return cut
         return lambda chunk: [partial(self._solved, make) for make in cut(chunk)]
+
+    def _usable(self, source: Input) -> Callable[[Chunk], list[Callable[[], Block | None]]]:
+        """As `_cutter`, without the rows that take no part."""
+        cut, schema = self._cutter(source), self.schema
+        return lambda chunk: [partial(lambda make: schema.usable(make()), make) for make in cut(chunk)]
 
     def _solved(self, make: Callable[[], Block]) -> Block:
         block = make()

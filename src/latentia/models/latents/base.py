@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -14,6 +14,7 @@ from latentia.core.domains import Domain, check_all
 from latentia.core.protocols import Model
 from latentia.core.statistics import all_non_negative, merge
 from latentia.core.trees import ArrayTree, Record, take
+from latentia.families.capabilities import Newtonian
 from latentia.models.emissions import ByFamily, Emissions
 
 
@@ -61,7 +62,7 @@ class LatentModel(Model[LP, LS, Dataset]):
     @abstractmethod
     def expect_block(
         self, parameters: LP, densities: Densities, backend: Backend[Any], block: Any
-    ) -> tuple[Totals, tuple[np.ndarray, ...]]:
+    ) -> tuple[Totals, tuple[ArrayTree, ...]]:
         """A block's totals, and the structure's own sums."""
 
     @abstractmethod
@@ -90,7 +91,7 @@ class LatentModel(Model[LP, LS, Dataset]):
         objective = totals.log_likelihood + (self.emissions.total_log_base(data) + log_prior)
         return objective, self.statistics_of(densities, totals, *own)
 
-    def statistics_of(self, densities: Densities, totals: Totals, *own: np.ndarray) -> LS:
+    def statistics_of(self, densities: Densities, totals: Totals, *own: ArrayTree) -> LS:
         return self.statistics_type(*own, totals.sums[..., 0], totals.squares, densities.statistics(totals))
 
     def maximize(self, statistics: LS, previous: LP) -> LP:
@@ -98,6 +99,18 @@ class LatentModel(Model[LP, LS, Dataset]):
         own |= {name: getattr(previous, name) for name in self.fixed if name in own}
         emissions = self.emissions.maximize(statistics.emissions, previous.emissions)
         return replace(previous, **own, emissions=emissions)
+
+    def shortened(self, previous: LP, parameters: LP) -> LP | None:
+        own = {
+            name: (getattr(previous, name) + values) / 2
+            for name, values in structure_arrays(parameters).items()
+            if name.endswith("coefficients")
+        }
+        if not (own or self.emissions.having(Newtonian)):
+            return None
+        return replace(
+            parameters, **own, emissions=self.emissions.halfway(previous.emissions, parameters.emissions)
+        )
 
     def non_negative(self, statistics: LS) -> ArrayTree:
         own = all_non_negative(replace(statistics, emissions=()))
@@ -135,7 +148,7 @@ class LatentModel(Model[LP, LS, Dataset]):
 
 
 def structure_arrays(parameters: LatentParameters) -> dict[str, np.ndarray]:
-    return {own.name: getattr(parameters, own.name) for own in fields(parameters) if own.name != "emissions"}
+    return {name: own for name, own in vars(parameters).items() if name != "emissions" and own is not None}
 
 
 def log_mixing(mixing: np.ndarray) -> np.ndarray:

@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from latentia.backends.base import Backend, Densities, Totals
+from latentia.backends.dataset import Dataset
 from latentia.backends.numba import backend as host
 from latentia.backends.numba.chains import Smoothed, smooth
-from latentia.backends.numba.log_chains import viterbi
+from latentia.backends.numba.log_chains import filter_in_logs, viterbi
 from latentia.core.block import Block
 from latentia.core.domains import Domain, probabilities
+from latentia.core.trees import ArrayTree, concatenate
 from latentia.families import boundary
 from latentia.families.base import Marginal
 from latentia.families.linear import PROBABILITY_FLOOR
+from latentia.families.regression.newton import NormalEquations
 from latentia.models.emissions import ByFamily, Emissions
 from latentia.models.latents.base import log_mixing, mixed_within, shared_out
 from latentia.models.latents.partitioned import PartitionModel
+from latentia.models.starts import moves, timelines
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class ChainParameters:
     transmat: np.ndarray  # (R, K, K)
     mixing: np.ndarray  # (R, K, M): each state emits a mixture of M components, usually one
     emissions: ByFamily  # For K * M components, state by state.
+    transition_coefficients: np.ndarray | None = None  # (R, K, K, 1 + covariates)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class ChainStatistics:
     counts: np.ndarray  # (R, K * M)
     squares: np.ndarray  # (R, K * M)
     emissions: ByFamily
+    logit: NormalEquations | None = None  # Of the moves from each state.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +62,35 @@ class HiddenMarkovModel(PartitionModel[ChainParameters, ChainStatistics]):
 
     def expect_block(
         self, parameters: ChainParameters, densities: Densities, backend: Backend[Block], block: Block
-    ) -> tuple[Totals, tuple[np.ndarray, np.ndarray]]:
+    ) -> tuple[Totals, tuple[np.ndarray, np.ndarray, NormalEquations | None]]:
         of_components, totals = host.evaluate(block, densities)
         log_densities, shares = self._of_states(of_components, block.labels)
-        weights, log_likelihood, transitions = _smooth(parameters, log_densities, block)
-        firsts = weights.take(sequence_bounds(block)[:-1], axis=-1).sum(axis=-1)
+        (weights, log_likelihood, transitions), equations = self.smoothed(
+            parameters, log_densities, block, True
+        )
+        firsts = weights.take(self.pieces(block)[:-1], axis=-1).sum(axis=-1)
         summed = totals(weights if shares is None else shared_out(weights, shares))
-        return summed._replace(log_likelihood=log_likelihood), (firsts, transitions)
+        return summed._replace(log_likelihood=log_likelihood), (firsts, transitions, equations)
+
+    def statistics_of(self, densities: Densities, totals: Totals, *own: ArrayTree) -> ChainStatistics:
+        found = super().statistics_of(densities, totals, *own[:2])
+        return found if own[2] is None else replace(found, logit=own[2])  # type: ignore[arg-type]
+
+    def smoothed(
+        self, parameters: ChainParameters, log_densities: np.ndarray, block: Block, counting: bool = False
+    ) -> tuple[Smoothed, NormalEquations | None]:
+        """Forward-backward. If `counting`, also the equations for any coefficients of the transitions."""
+        return smooth(
+            log_densities, parameters.startprob, parameters.transmat, self.pieces(block), block.row_weights
+        ), None
+
+    def pieces(self, block: Block) -> np.ndarray:
+        """The bounds at which the chain begins, from `startprob`."""
+        return sequence_bounds(block)
+
+    def transitions(self, parameters: ChainParameters, block: Block) -> np.ndarray:
+        """One run's: (K, K), or (rows, K, K) into each row."""
+        return parameters.transmat[0]
 
     def maximize_structure(
         self, statistics: ChainStatistics, previous: ChainParameters
@@ -85,8 +113,28 @@ class HiddenMarkovModel(PartitionModel[ChainParameters, ChainStatistics]):
     def structure_domains(self) -> dict[str, Domain]:
         return chain_domains(self.n_components, self.n_mix)
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the chain never goes back to an earlier state."""
+        return "transmat" in self.allowed and goes_forward(self.allowed["transmat"])
+
+    def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> ChainParameters:
+        if not self.is_ordered:
+            return super().initialize(data, rng, n_runs)
+        n_varied = n_runs // 3
+        sliced = self.start(
+            data, timelines.slices(data.block, self.n_components, n_runs - n_varied, rng), rng
+        )
+        return concatenate([sliced, super().initialize(data, rng, n_varied)]) if n_varied else sliced
+
+    @property
+    def _optimum_type(self) -> type[moves.Optimum]:
+        return timelines.TimedOptimum if self.is_ordered else super()._optimum_type
+
     def from_partition(self, block: Block, weights: np.ndarray, rng: np.random.Generator) -> ChainParameters:
         n_runs, n_states, _ = weights.shape
+        if self.is_ordered and block.labels is None:
+            weights = timelines.in_time_order(weights, block)
         seen = weights[..., :-1] @ (weights[..., 1:] / block.row_weights[1:]).swapaxes(1, 2) + 1e-9
         seen /= seen.sum(axis=-1, keepdims=True)
         # A partition of noisy rows switches too often, so some starts are made stickier.
@@ -104,30 +152,61 @@ class HiddenMarkovModel(PartitionModel[ChainParameters, ChainStatistics]):
 
     def responsibilities(self, parameters: ChainParameters, block: Block) -> np.ndarray:
         log_densities = self._log_densities(parameters, block, block.labels)
-        return _smooth(parameters, log_densities, replace(block, weights=None)).posteriors[0]
+        return self.smoothed(parameters, log_densities, replace(block, weights=None))[0].posteriors[0]
 
     def log_densities(self, parameters: ChainParameters, block: Block) -> np.ndarray:
         return self._log_densities(parameters, block, labels=None)[0]
 
     def log_likelihood(self, parameters: ChainParameters, block: Block) -> float:
-        total = _smooth(
-            parameters, self._log_densities(parameters, block, labels=None), block
-        ).log_likelihood[0]
+        total = self.smoothed(parameters, self._log_densities(parameters, block, labels=None), block)[
+            0
+        ].log_likelihood[0]
         return float(total + np.sum(block.row_weights * self.emissions.log_base(block)))
+
+    def forward(
+        self, parameters: ChainParameters, block: Block, previous: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The filtered log probabilities (rows, K), and each row's log density without `log_base`.
+
+        `previous` are the states' chances one step before each sequence.
+        """
+        log_densities, transitions = (
+            self.log_densities(parameters, block),
+            self.transitions(parameters, block),
+        )
+        initial, pieces = parameters.startprob[0], self.pieces(block)
+        if previous is not None:
+            firsts = pieces[:-1]
+            chances = np.broadcast_to(previous @ transitions, log_densities.shape[::-1])[firsts]
+            with np.errstate(divide="ignore"):
+                log_densities[:, firsts] += np.log(
+                    np.where(np.isin(firsts, sequence_bounds(block))[:, None], chances, initial)
+                ).T
+            initial = np.ones_like(initial)
+        return filter_in_logs(log_densities, initial, transitions, pieces)
+
+    def log_priors(self, parameters: ChainParameters, block: Block) -> np.ndarray:
+        """Given the earlier rows."""
+        before = np.roll(np.exp(self.forward(parameters, block)[0]), 1, axis=0)
+        chances = (before[:, None] @ self.transitions(parameters, block))[:, 0]
+        chances[self.pieces(block)[:-1]] = parameters.startprob[0]
+        return np.log(np.repeat(chances.T, self.n_mix, axis=0) + 1e-300) + self.log_weights(parameters).T
 
     def decode(self, parameters: ChainParameters, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The most probable path, and each sequence's log joint probability without `log_base`."""
         log_densities = self._log_densities(parameters, block, block.labels)[0]
-        return viterbi(log_densities, parameters.startprob[0], parameters.transmat[0], sequence_bounds(block))
+        return viterbi(
+            log_densities, parameters.startprob[0], self.transitions(parameters, block), self.pieces(block)
+        )
 
     def best_joint(self, parameters: ChainParameters, block: Block) -> float:
-        paths = self.decode(parameters, block)[1] @ block.row_weights[sequence_bounds(block)[:-1]]
+        paths = self.decode(parameters, block)[1] @ block.row_weights[self.pieces(block)[:-1]]
         return float(paths + np.sum(block.row_weights * self.emissions.log_base(block)))
 
     def n_parameters(self, parameters: ChainParameters) -> int:
         allowed = [
             self.allowed.get(name, np.ones(domain.shape, bool))
-            for name, domain in self.structure_domains.items()
+            for name, domain in chain_domains(self.n_components, self.n_mix).items()
             if name not in self.fixed
         ]
         free = sum(int((cells.sum(axis=-1) - 1).sum()) for cells in allowed)
@@ -161,11 +240,11 @@ class HiddenMarkovModel(PartitionModel[ChainParameters, ChainStatistics]):
     def lifted(
         self, previous: ChainParameters, parameters: ChainParameters, statistics: ChainStatistics
     ) -> ChainParameters:
-        chain = {}
+        chain: dict[str, Any] = {}
         for name, counts in _chain_counts(statistics, parameters).items():
             rows = np.maximum(counts.sum(axis=-1, keepdims=True) / self.row_weight, 1)
             chain[name] = boundary.lifted(getattr(previous, name), getattr(parameters, name), rows)
-        return ChainParameters(**chain, emissions=super().lifted(previous, parameters, statistics).emissions)
+        return replace(super().lifted(previous, parameters, statistics), **chain)
 
     def parameters_of(self, parameters: ChainParameters, components: np.ndarray) -> ChainParameters:
         return ChainParameters(
@@ -264,6 +343,11 @@ def chain_domains(n_states: int, n_mix: int) -> dict[str, Domain]:
     return {name: probabilities(shape) for name, shape in shapes.items()}
 
 
+def goes_forward(transitions: np.ndarray) -> bool:
+    """Whether a chain of several states never goes back."""
+    return transitions.ndim == 2 and len(transitions) > 1 and not np.tril(transitions, -1).any()
+
+
 def stationary_distribution(parameters: ChainParameters) -> np.ndarray:
     """One run's long-run share of time in each state, for a chain that begins as `startprob` says."""
     transitions = parameters.transmat[0]
@@ -285,9 +369,3 @@ def _chain_counts(statistics: ChainStatistics, like: ChainParameters) -> dict[st
         "transmat": statistics.transitions,
         "mixing": statistics.counts.reshape(like.mixing.shape),
     }
-
-
-def _smooth(parameters: ChainParameters, log_densities: np.ndarray, block: Block) -> Smoothed:
-    return smooth(
-        log_densities, parameters.startprob, parameters.transmat, sequence_bounds(block), block.row_weights
-    )

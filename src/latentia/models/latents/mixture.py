@@ -10,6 +10,7 @@ from latentia.backends.numba import backend as host
 from latentia.core.block import Block
 from latentia.core.domains import Domain
 from latentia.families.capabilities import Discrete
+from latentia.families.regression.newton import NormalEquations
 from latentia.models.emissions import ByFamily
 from latentia.models.latents.partitioned import PartitionModel
 from latentia.models.weights import Proportions
@@ -19,6 +20,7 @@ from latentia.models.weights import Proportions
 class MixtureParameters:
     weights: np.ndarray  # (R, K)
     emissions: ByFamily
+    weight_coefficients: np.ndarray | None = None  # (R, K, 1 + covariates)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class MixtureStatistics:
     counts: np.ndarray  # (R, K)
     squares: np.ndarray  # (R, K)
     emissions: ByFamily
+    members: np.ndarray | None = None  # (R, K): the weight of each component's groups
+    logit: NormalEquations | None = None  # Of the shares.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +72,30 @@ class MixtureModel(PartitionModel[MixtureParameters, MixtureStatistics]):
         )
 
     def responsibilities(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
-        return host.responsibilities(block, self.densities(parameters, block.missing_columns()))
+        return self.posteriors(parameters, self.densities(parameters, block.missing_columns()), block)
+
+    def posteriors(self, parameters: MixtureParameters, densities: Densities, block: Block) -> np.ndarray:
+        """`responsibilities`, from `densities` that serve many blocks."""
+        return host.responsibilities(block, densities)
+
+    def most_probable(self, parameters: MixtureParameters, densities: Densities, block: Block) -> np.ndarray:
+        return host.most_probable(block, densities)
+
+    def log_priors(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
+        return self.log_weights(parameters).T
 
     def log_densities(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
         no_weights = np.zeros((1, self.n_components))
         densities = self.emissions.densities(parameters.emissions, block.missing_columns(), no_weights)
         return host.evaluate(block, densities)[0][0]
 
-    def row_scores(self, densities: Densities, block: Block) -> np.ndarray:
+    def row_scores(self, parameters: MixtureParameters, densities: Densities, block: Block) -> np.ndarray:
         """Each row's log density."""
         return host.log_marginals(block, densities) + self.emissions.log_base(block)
 
     def log_likelihood(self, parameters: MixtureParameters, block: Block) -> float:
         densities = self.densities(parameters, block.missing_columns())
-        return float(self.row_scores(densities, block) @ block.row_weights)
+        return float(self.row_scores(parameters, densities, block) @ block.row_weights)
 
     def best_joint(self, parameters: MixtureParameters, block: Block) -> float:
         joint = host.evaluate(block, self.densities(parameters, block.missing_columns()))[0][0]

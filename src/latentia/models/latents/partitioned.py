@@ -11,15 +11,18 @@ import numpy as np
 
 from latentia.backends.dataset import Dataset
 from latentia.core.block import Block
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, listing
 from latentia.core.protocols import Penalty, Searchable
 from latentia.core.trees import concatenate, leaves, take
 from latentia.families.base import Marginal
 from latentia.families.priors import fitted_to
+from latentia.families.regression.base import Regression
+from latentia.families.regression.design import Design
 from latentia.models.degeneracy import Degeneracy, Flaws
 from latentia.models.emissions import Emissions
 from latentia.models.latents.base import LP, LS, LatentModel
 from latentia.models.starts import moves, partitions
+from latentia.models.starts.lines import LineOptimum
 
 _START_CELLS = 2**19  # Partitions are turned into parameters this many weights at a time.
 # A climbing run holds about 25 times its parameters. Larger heats drop weak runs sooner, for more memory.
@@ -54,6 +57,10 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
     @abstractmethod
     def log_densities(self, parameters: LP, block: Block) -> np.ndarray:
         """Of each row under each component (K, rows), without the weights."""
+
+    @abstractmethod
+    def log_priors(self, parameters: LP, block: Block) -> np.ndarray:
+        """Of the emissions' components (n_emitting, rows or 1) before a row is seen, up to a constant."""
 
     @abstractmethod
     def log_likelihood(self, parameters: LP, block: Block) -> float: ...
@@ -145,7 +152,13 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
             weighted = shares * block.row_weights
             flaws = self.flaws(parameters, weighted.sum(axis=1)[None], (weighted @ block.row_weights)[None])
             log_densities, flawed = self.log_densities(parameters, block), flaws.collapsed | flaws.thin
-        return moves.Optimum(self.emissions, block, self.geometry(block), shares, log_densities, flawed[0])
+        return self._optimum_type(
+            self.emissions, block, self.geometry(block), shares, log_densities, flawed[0]
+        )
+
+    @property
+    def _optimum_type(self) -> type[moves.Optimum]:
+        return LineOptimum if self.emissions.line_size else moves.Optimum
 
     # Degeneracy
 
@@ -174,12 +187,21 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
         too_few, at_floor, thin = (flags[0].reshape(self.n_components, -1).any(axis=1) for flags in flaws)
         rows = statistics.counts[0].reshape(self.n_components, -1).sum(axis=1) / self.row_weight
         flawed = too_few | at_floor | (thin & (rows < self.emissions.rows_needed.reliable))
-        return [
+        remarks = [
             f"{self.noun.title()} {k} has collapsed onto tied values, and its spread is held at a floor."
             if at_floor[k] and not too_few[k]
             else f"{self.noun.title()} {k} rests on only {rows[k]:.1f} rows, too few to trust."
             for k in np.flatnonzero(flawed)[:_MOST_REMARKS]
         ]
+        for family, own in self.emissions.paired(Regression, statistics.emissions):
+            if not any(name.endswith("coefficients") for name in family.fixed):
+                flags = family.undetermined(own, self.row_weight)[0].reshape(
+                    self.n_components, -1, family.design.size
+                )
+                for k in np.flatnonzero(flags.any(axis=(1, 2)) & ~flawed)[:_MOST_REMARKS]:
+                    subject = f"{self.noun} {k}'s {family.title} regression"
+                    remarks += undetermined_note(subject, family.design, flags[k].any(axis=0))
+        return remarks
 
     @cached_property
     def _degeneracy(self) -> Degeneracy:
@@ -188,6 +210,18 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
 
 #: A mixture or a hidden Markov model.
 TableModel: TypeAlias = PartitionModel[Any, Any]
+
+
+def undetermined_note(subject: str, design: Design, flags: np.ndarray) -> list[str]:
+    """`flags` are for the standardised coefficients."""
+    if not flags.any():
+        return []
+    slopes = [design.names[place] for place in design.used[flags] if place]
+    return [
+        f"In {subject}, the rows do not determine the coefficient of {listing(slopes or ['intercept'], 5)}: "
+        'the outcomes are separated, or it hardly varies there. Its size means little, and prior="auto" '
+        "holds it in."
+    ]
 
 
 def starting_title(name: str) -> str:

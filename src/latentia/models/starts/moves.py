@@ -48,7 +48,7 @@ class Optimum:
         roomy = np.concatenate([self.shares, np.zeros_like(self.shares[:1])])
         best = np.argsort(-self._splits[1])[: (n_moves + 1) // 2]
         for k in best:
-            yield _divided(roomy, k, n_components, self._splits[0][k])
+            yield divided(roomy, n_components, self._splits[0][k], k)
         for move in range(n_moves - len(best)):
             yield (self._split_at_random if move % 2 else self._seeded)(roomy, n_components, rng)
 
@@ -85,7 +85,7 @@ class Optimum:
             shares = self.shares.copy()
             for freed, split in exchanges:
                 shares[partners[freed]] += shares[freed]
-                shares = _divided(shares, split, freed, self._splits[0][split])
+                shares = divided(shares, freed, self._splits[0][split], split)
             yield shares
 
     def _expendable(self, rng: np.random.Generator) -> int:
@@ -108,20 +108,21 @@ class Optimum:
         n_rows = shares.shape[1]
         row = self._worst_first[int(n_rows * rng.random() ** rng.choice([1, 6]))]
         rows = self.geometry.neighbourhood(row, rng, max(n_rows // len(shares), 1))
-        shares = shares.copy()
-        shares[:, rows] = 0
-        shares[k, rows] = 1
-        return shares
+        return seeded(shares, k, rows)
+
+    def _parent(self, shares: np.ndarray, rng: np.random.Generator) -> int:
+        """A component to split, with a chance that is its size."""
+        sizes = shares @ self.geometry.weights
+        return int(np.searchsorted(sizes.cumsum(), rng.random() * sizes.sum()))
 
     def _split_at_random(self, shares: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
         """Give the empty component k one side of another."""
-        sizes = shares @ self.geometry.weights
-        parent = int(np.searchsorted(sizes.cumsum(), rng.random() * sizes.sum()))
+        parent, sizes = self._parent(shares, rng), shares @ self.geometry.weights
         points = self.geometry.white if rng.random() < 0.5 else self.geometry.points
         along = rng.standard_normal(len(points)) @ points
         weights = shares[parent] * self.geometry.weights / sizes[parent]
         along -= along @ weights
-        return _divided(shares, parent, k, along > np.sqrt(along**2 @ weights) * rng.normal(0, 0.5))
+        return divided(shares, k, along > np.sqrt(along**2 @ weights) * rng.normal(0, 0.5), parent)
 
     def _shaken(self, rng: np.random.Generator) -> np.ndarray:
         """Deal some of the rows out at random."""
@@ -202,7 +203,14 @@ class Optimum:
             return np.array([change @ self.geometry.weights for change in changes])
 
 
-def _divided(shares: np.ndarray, parent: int, child: int, side: np.ndarray) -> np.ndarray:
-    divided = shares.copy()
-    divided[child], divided[parent] = shares[parent] * side, shares[parent] * ~side
-    return divided
+def divided(shares: np.ndarray, child: int, side: np.ndarray, parent: int) -> np.ndarray:
+    found = shares.copy()
+    found[child], found[parent] = shares[parent] * side, shares[parent] * ~side
+    return found
+
+
+def seeded(shares: np.ndarray, child: int, rows: np.ndarray) -> np.ndarray:
+    found = shares.copy()
+    found[:, rows] = 0
+    found[child, rows] = 1
+    return found

@@ -18,12 +18,14 @@ _LLOYD_STEPS = 4
 #: scikit-learn's `init_params`, as kinds of start.
 NAMED_KINDS = {"kmeans": "means", "k-means++": "seeds", "random": "shuffled", "random_from_data": "rows"}
 _ROTATION = ("means", "white means", "projected", "seeds", "small", "white rows", "shuffled", "projected")
+_FOR_LINES = ("means", "few", "shuffled", "few", "projected", "few", "white means", "small")
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
     points: np.ndarray  # (D, rows), centred
     weights: np.ndarray
+    line_size: int = 0  # The coefficients in each regression, if the components are those.
 
     @classmethod
     def of(cls, emissions: Emissions, block: Block) -> "Geometry":
@@ -35,7 +37,8 @@ class Geometry:
             points = _principal_scores(points)
         points = np.asarray(points.toarray() if sparse.issparse(points) else points, float)
         weights = block.row_weights / block.row_weights.mean()
-        return cls(np.ascontiguousarray(points - (points @ weights / len(weights))[:, None]), weights)
+        centred = np.ascontiguousarray(points - (points @ weights / len(weights))[:, None])
+        return cls(centred, weights, emissions.line_size)
 
     @cached_property
     def white(self) -> np.ndarray:
@@ -58,7 +61,8 @@ def varied(
     geometry: Geometry, n_components: int, n_runs: int, rng: np.random.Generator, kind: str
 ) -> Iterator[np.ndarray]:
     """Partitions (K, rows) of every kind in turn, or of the one kind that scikit-learn's name asks for."""
-    kinds = _ROTATION if kind == "auto" else (NAMED_KINDS[kind],)
+    rotation = _FOR_LINES if geometry.line_size else _ROTATION
+    kinds = rotation if kind == "auto" else (NAMED_KINDS[kind],)
     for run in range(n_runs):
         yield one_hot(_labels(geometry, n_components, rng, kinds[run % len(kinds)]), n_components)
 
@@ -67,6 +71,11 @@ def _labels(geometry: Geometry, n_components: int, rng: np.random.Generator, kin
     n_rows = len(geometry.weights)
     if kind == "shuffled" or n_components == 1:
         return rng.permutation(n_rows) % n_components
+    if kind == "few":
+        rows = rng.permutation(n_rows)[: n_components * few_rows(geometry.line_size, rng)]
+        labels = np.full(n_rows, -1)
+        labels[rows] = np.arange(len(rows)) % n_components
+        return labels
     if kind == "small":
         labels = np.full(n_rows, -1)
         for k, row in enumerate(rng.choice(n_rows, n_components, replace=False)):
@@ -84,6 +93,11 @@ def _labels(geometry: Geometry, n_components: int, rng: np.random.Generator, kin
     n_trials = 1 if kind.endswith("rows") else 2 + int(np.log(n_components))
     n_steps = _LLOYD_STEPS if kind.endswith(("means", "projected")) else 0
     return kmeans.partition(points, geometry.weights, rng.random((1, n_components, n_trials)), n_steps)[0]
+
+
+def few_rows(line_size: int, rng: np.random.Generator) -> int:
+    """Enough for a line and its spread, and so few that they may all come from one component."""
+    return int(line_size * rng.uniform(1, 2)) + 1
 
 
 def one_hot(labels: np.ndarray, n_components: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Families whose parameters depend on a row's predictors."""

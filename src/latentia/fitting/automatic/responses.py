@@ -1,0 +1,61 @@
+"""The families of automatic columns that are regressed, whose shape their predictors may explain."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latentia.families.wrappers.recoded import recoding_of
+from latentia.fitting.automatic.columns import LEAST_GAIN, POISSON, Cells, automatic
+from latentia.fitting.automatic.rivals import Rival
+from latentia.inputs.layout import Choice, Plan
+
+_MOST_CODES = 3  # With more, ordered numbers are regressed as they are.
+_MOST_CONTESTED = 4  # Columns.
+_SKEWED = 0.5  # Of the mean. Values that vary less look the same in logs.
+_MEASURED = Choice(recoding_of("gaussian"), "measurements", None)
+_OVERDISPERSED = Choice(recoding_of("negative_binomial"), "counts that vary more than Poisson's", None)
+_LOGNORMAL = Choice(recoding_of("lognormal"), "positive, with a spread that grows with the mean", None)
+
+
+def for_regression(plan: Plan, keeps_scales: bool = False) -> Plan:
+    """Measurements stay in their own units, where a coefficient can be read. Ordinal has no regression."""
+    choices = dict(plan.choices)
+    for place in automatic(plan, "gaussian"):
+        if (recoding := choices[place].recoding).scale and not keeps_scales:
+            reason = "measurements" + "".join(f", and many rows at {point:g}" for point in recoding.points)
+            choices[place] = Choice(recoding._replace(scale=None), reason, None)
+    for place in automatic(plan, "ordinal", "categorical"):
+        levels = choices[place].levels or ()
+        are_numbers = not any(isinstance(level, str) for level in levels)
+        is_scale = are_numbers and len(levels) > _MOST_CODES and choices[place].reason != "unordered levels"
+        choices[place] = _MEASURED if is_scale else Choice(recoding_of("categorical"), "a few levels", levels)
+    return replace(plan, choices=choices)
+
+
+def rival_families(plan: Plan, cells: Cells) -> list[list[Rival]]:
+    """For each of the first few columns that have any."""
+    found = []
+    for place in automatic(plan, "gaussian", "negative_binomial"):
+        own, values = plan.choices[place].recoding, cells.by_place[place]
+        values = values[~np.isnan(values)]
+        others = values[~np.isin(values, own.points)]
+        if own.family.name == "negative_binomial":
+            choices = [(POISSON, 0.0)]
+        elif own.scale or place in plan.conditions.changes or not len(others):
+            choices = []
+        elif values.min() >= 0 and values.std() > _SKEWED * values.mean() and not (values % 1).any():
+            choices = [(POISSON, LEAST_GAIN), (_OVERDISPERSED, LEAST_GAIN)]
+        elif others.min() > 0 and others.std() > _SKEWED * others.mean():
+            choices = [
+                (
+                    _LOGNORMAL._replace(recoding=_LOGNORMAL.recoding._replace(points=own.points)),
+                    2 * LEAST_GAIN,
+                )
+            ]
+        else:
+            choices = []
+        if choices:
+            found.append(
+                [Rival(replace(plan, choices=plan.choices | {place: new}), margin) for new, margin in choices]
+            )
+    return found[:_MOST_CONTESTED]
