@@ -31,6 +31,8 @@ PILOT = Effort(width=8, patience=0)
 FOR_GROUPS = Effort(width=3, patience=0, race=Race(last_cull=7))
 #: For the one that leads.
 FOR_LEADING_GROUPS = Effort(width=12, patience=1, max_races=4, race=Race(last_cull=16))
+#: For thousands of symbols, whose sample is large, and whose starts from their neighbours seldom fail.
+FOR_ALPHABETS = Effort(width=4, patience=1, max_races=2, race=Race(last_cull=7))
 
 
 def full(work: float, n_components: int, is_sample: bool) -> Effort:

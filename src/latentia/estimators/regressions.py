@@ -44,14 +44,13 @@ def contrasts(fitted: AnyFittedTable) -> list[list[str]]:
     distances = []
     for line in fitted.equations:
         slopes = line.coefficients[:, 1:] * design.spread
-        unit = line.spread[1] @ shares if line.spread and line.spread[0].startswith("residual") else 1
-        distances.append(np.abs(slopes - shares @ slopes) / unit / (1 - shares[:, None] + 1e-9))
+        distances.append(np.abs(slopes - shares @ slopes) / line.unit / (1 - shares[:, None] + 1e-9))
     found = []
     for k, own in enumerate(np.swapaxes(distances, 0, 1)):
         place, term = np.unravel_index(own.argmax(), own.shape)
         line = fitted.equations[place]
         slopes = line.coefficients[:, 1 + term]
-        phrase = f"{line.subject} moves by {_shown(slopes)[k]} with {design.terms[term].name}"
+        phrase = f"slope {_shown(slopes)[k]} of {line.subject} on {design.terms[term].name}"
         found.append([phrase] if own.max() > _NOTABLE else [])
     return found
 

@@ -11,6 +11,7 @@ from latentia.engine import settings
 from latentia.families.gaussian.elliptical import Elliptical
 from latentia.families.wrappers.recoded import recoding_of
 from latentia.fitting.automatic import dynamics
+from latentia.fitting.automatic.columns import Cells
 from latentia.fitting.automatic.rivals import Contest
 from latentia.fitting.priors import Priors
 from latentia.fitting.screening.preparation import Prepared
@@ -87,18 +88,21 @@ class MarkovSpecification(TableSpecification[FittedChain]):
         ]
         return self.prepared(source, replace(_with_changes(plan, changes), notes=tuple(notes)))
 
-    def revised_dynamics(self, rows: Prepared, contest: Contest) -> Plan | None:
+    def revised(self, contest: Contest | None, plan: Plan, cells: Cells) -> Plan:
+        if contest is None:
+            plain = (
+                dynamics.without_long_tails(plan, cells)
+                if self._judges_within and self.counts != [1]
+                else plan
+            )
+            return replace(plain, conditions=replace(plan.conditions, has_long_tails=not plain.is_like(plan)))
+        rows = contest.rows
+        if contest.model.n_components > 1:
+            plan = dynamics.without_long_tails(plan, cells)
         if self.lags is not None or not self._chooses_dynamics(rows) or self.covariance_type == "factor":
-            return None
-        pool = rows.survey.pool
-        plan = contest.winner(
-            dynamics.rival_lags(rows.plan, cells_of(rows, pool), sequence_bounds(pool)), tries_more=True
-        )
-        if plan is None:
-            return None
-        lags = plan.conditions.lags
-        note = f"The series follows its own past, so each state is autoregressive, with lags={lags}."
-        return replace(plan, notes=(*plan.notes, note))
+            return plan
+        revised = None if plan.is_like(rows.plan) else plan
+        return contest.once(lambda: dynamics.with_lags(contest, cells, revised, self.counts)) or plan
 
     def latent_model(self, schema: Schema, priors: Priors, common: Common) -> HiddenMarkovModel:
         size, given = common["n_components"], common["given"]

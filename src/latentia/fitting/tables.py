@@ -95,7 +95,8 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
             )
             return self.prepared(source, automatic.as_plain(plan, wants_rates))
         rows = self.first_look(source, plan)
-        plan = automatic.at_first_sight(rows.plan, cells_of(rows, rows.survey.distinct_rows))
+        cells = cells_of(rows, rows.survey.distinct_rows)
+        plan = self.revised(None, automatic.at_first_sight(rows.plan, cells), cells)
         if plan.conditions.is_regression:
             return self._revised(source, rows, responses.for_regression(plan))
         return self._revised(source, rows, automatic.without_orders(plan) if self._judges_within else plan)
@@ -107,9 +108,9 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         """The rows, as the evidence for the automatic columns' families."""
         return self.prepared(source, plan)
 
-    def revised_dynamics(self, rows: Prepared, contest: Contest) -> Plan | None:
-        """If a fit shows that the rows depend on each other in another way."""
-        return None
+    def revised(self, contest: Contest | None, plan: Plan, cells: automatic.Cells) -> Plan:
+        """The latent structure's say on the families' plan: at first sight, and then after a fit."""
+        return plan
 
     def prepared(self, source: Input, plan: Plan, strays: RowMask | None = None) -> Prepared:
         # With a choice of structures, rows and columns are screened as for the most general.
@@ -144,6 +145,7 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
                 counts,
                 structures,
                 is_likelihood,
+                rows.plan.conditions,
                 lambda fit: bool(self._better_plan(rows, fit.model, fit.run.parameters)),
             )
         return selection.choose(counts, structures)
@@ -164,34 +166,22 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
         is_open = self._chooses(rows.plan) and self._judges_within and not (rows.is_final or self.last)
         if not is_open or has_many_components(model):
             return None
-        block = rows.survey.distinct_rows
-        if contested := block.remember(
-            ("rivals", model.n_components), lambda: self._winner(rows, model, parameters)
-        ):
-            return contested
-        if rows.plan.conditions.is_regression:
-            return None
-        is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
-        shares = model.responsibilities(parameters, block)
-        plan = automatic.within_components(rows.plan, cells_of(rows, block), shares, is_diagonal)
-        return None if plan.is_like(rows.plan) else plan
-
-    def _winner(self, rows: Prepared, model: TableModel, parameters: LatentParameters) -> Plan | None:
-        """Among the plans that only their own fits can judge."""
         plain = replace(self, prior=None, fixed=())
         structure = self._structures(rows)[0] if self.covariance_type != "auto" else "full"
         contest = Contest(
             rows, model, parameters, plain.prepared, lambda own, count: plain.build(own, count, structure)
         )
-        if not rows.plan.conditions.is_regression:
-            return self.revised_dynamics(rows, contest)
-        choices = dict(rows.plan.choices)
-        for rivals in responses.rival_families(rows.plan, cells_of(rows, rows.survey.distinct_rows)):
-            if winner := contest.winner(rivals):
-                choices |= {
-                    place: own for place, own in winner.choices.items() if own is not rows.plan.choices[place]
-                }
-        return None if choices == rows.plan.choices else replace(rows.plan, choices=choices)
+        if rows.plan.conditions.is_regression:
+            return contest.once(
+                lambda: responses.with_best_families(contest, cells_of(rows, rows.survey.distinct_rows))
+            )
+        block = rows.survey.distinct_rows
+        is_diagonal = all(own.is_diagonal for own in model.emissions.having(Structured))
+        shares, cells = model.responsibilities(parameters, block), cells_of(rows, block)
+        plan = self.revised(
+            contest, automatic.within_components(rows.plan, cells, shares, is_diagonal), cells
+        )
+        return None if plan.is_like(rows.plan) else plan
 
     def _revised(self, source: Input, rows: Prepared, plan: Plan) -> Prepared:
         if not plan.is_like(rows.plan):
@@ -301,7 +291,9 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
     def _plain_structures(self, n_columns: int, prepared: Prepared) -> list[str]:
         """Those that the rows can support, at a cost that suits a default."""
         if n_columns == 1:
-            return ["full", "tied"]
+            return (
+                ["full"] if prepared.schema.predictors else ["full", "tied"]
+            )  # Tied lines would pave a band.
         survey = prepared.survey
         n_rows = min(survey.data.total_weight / survey.row_weight, survey.n_distinct)
         n_markers = sum(field.point is not None for field in prepared.schema.fields)

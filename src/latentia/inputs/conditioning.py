@@ -31,6 +31,8 @@ class Conditions:
     is_ordered: bool = (
         False  # Whether states follow a sequence from its start, so that no piece of it will do.
     )
+    has_long_tails: bool = False  # Whether brief states may be only those.
+    stand_apart: bool = False  # Whether states are to be levels, with gaps between them as between clusters.
 
     @property
     def is_regression(self) -> bool:

@@ -14,7 +14,9 @@ from latentia.inputs.chunk import Chunk
 
 MAX_LEVELS = 1000  # That are counted, unless a column may be an alphabet.
 MAX_SYMBOLS = 100_000
-_FEWEST_SYMBOLS, _IN_USE, _ALL_IN_USE, _ROUGH = 100, 0.5, 0.9, 3.0
+_FEWEST_SYMBOLS = 100
+_IN_USE, _ALL_IN_USE = 0.2, 0.9  # Shares of the codes up to the highest.
+_ROUGH, _EVEN = 0.08, 1.5
 _FEW_LEVELS = 7
 _SHORT_SCALE, _LONGEST_SCALE = 4, 11  # From the lowest code to the highest.
 _THIN_END = 0.01  # Of the rows, at a column's highest value.
@@ -176,23 +178,21 @@ def infer(name: str, profile: Profile, named: bool, weighted: bool) -> tuple[str
 def is_alphabet(profile: Profile) -> bool:
     """Whether the one column of a sequence holds many symbols that recur: words, or numbers that are codes.
 
-    Codes begin at 0 or 1. Unlike measurements, they leave few gaps, and a code's count is nothing like
-    its neighbours', unless all are about as common.
+    Codes begin near 0. Either next to all of them occur, or they spread evenly over their range, and
+    one's count is nothing like its neighbours'.
     """
-    counts = profile.counts or {}
-    if not _FEWEST_SYMBOLS < len(counts) <= profile.n_filled / 2:
+    if profile.counts is None or not _FEWEST_SYMBOLS < len(profile.counts) <= profile.n_filled / 2:
         return False
     if profile.kind != "numbers":
         return True
-    in_use = len(counts) / (profile.high - profile.low + 1)
-    if not (profile.whole and profile.low in (0, 1) and in_use >= _IN_USE):
+    in_use = len(profile.counts) / (abs(profile.high) + 1)
+    if not (profile.whole and 0 <= profile.low <= 0.02 * profile.high and in_use >= _IN_USE):
         return False
-    tally = np.array([counts.get(code, 0) for code in range(int(profile.low), int(profile.high) + 1)])
-    # Under Poisson noise alone, their mean square is about 1.
-    bends = np.abs(np.diff(np.sqrt(tally + 3 / 8), 2)) / np.sqrt(1.5)
-    return bool(
-        np.mean(bends.clip(max=10) ** 2) > _ROUGH or (in_use >= _ALL_IN_USE and len(counts) > MAX_LEVELS)
-    )
+    roots = np.sqrt([profile.counts[code] + 3 / 8 for code in range(int(profile.high) + 1)])
+    thirds = [part.mean() for part in np.array_split(roots, 3)]
+    is_rough = np.mean(np.abs(np.diff(roots)) > 2) > _ROUGH  # Poisson noise alone does that once in 200.
+    is_full = in_use >= _ALL_IN_USE and len(profile.counts) > MAX_LEVELS
+    return bool(is_full or (is_rough and max(thirds) < _EVEN * min(thirds)))
 
 
 def plain(level: Level) -> Level:

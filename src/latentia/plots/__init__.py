@@ -5,6 +5,7 @@ from latentia.plots.distributions import density
 from latentia.plots.fits import convergence, selection
 from latentia.plots.grids import profiles, topics, transitions
 from latentia.plots.points import clusters, regimes
+from latentia.plots.regressions import lines, shares
 from latentia.plots.style import colours
 
 __all__ = [
@@ -14,9 +15,11 @@ __all__ = [
     "convergence",
     "density",
     "imputed",
+    "lines",
     "profiles",
     "regimes",
     "selection",
+    "shares",
     "topics",
     "transitions",
 ]

@@ -14,6 +14,7 @@ from latentia.families.base import AnyFamily, mean_and_deviation
 from latentia.families.capabilities import Continuous
 from latentia.families.columns import Scale
 from latentia.families.custom import CustomFamily
+from latentia.families.regression.base import unregressed
 from latentia.families.wrappers.recoded import PointMasses
 from latentia.inputs.opening import Input
 from latentia.models.fitted.table import AnyFittedTable
@@ -56,7 +57,9 @@ def columns_of(model: TableEstimator, block: Block) -> list[ShownColumn]:
     found, recodings = [], model.model_.recodings
     if any(own.scale or own.points for own in recodings.values()):
         block = Block(model.model_.schema.decoded(block.all_columns()))
-    for family in (own for own in model.model_.families if not isinstance(own, PointMasses)):
+    for family in (
+        own for own in map(unregressed, model.model_.families) if not isinstance(own, PointMasses)
+    ):
         own = family.columns
         for name, values, levels, slot in zip(
             own.names, block.columns(own.index), own.levels, own.index, strict=True
@@ -64,7 +67,11 @@ def columns_of(model: TableEstimator, block: Block) -> list[ShownColumn]:
             column = ShownColumn(
                 name, values, levels, family, slot, 0, recodings[name].scale, recodings[name].points
             )
-            if name in marginals and (len(model.outliers_) or not column.is_discrete):
+            if (
+                name in marginals
+                and not model.model_.schema.predictors
+                and (len(model.outliers_) or not column.is_discrete)
+            ):
                 means, reach = marginals[name].means, _FAR * marginals[name].deviations
                 far = (values < (means - reach).min()) | (values > (means + reach).max())
                 column = column._replace(values=np.where(far, np.nan, values), n_far=int(far.sum()))

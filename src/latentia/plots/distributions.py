@@ -13,6 +13,7 @@ from latentia.core.errors import InputError
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.latent import TableEstimator
 from latentia.families import Censored
+from latentia.families.columns import Role
 from latentia.models.fitted.table import AnyFittedTable
 from latentia.plots import glossary, style
 from latentia.plots.columns import (
@@ -25,6 +26,8 @@ from latentia.plots.columns import (
     thinned,
 )
 from latentia.plots.histograms import MOST_BINS, edges_for, label_shares, label_values
+
+_MOST_GIVEN = 100  # Rows, over whose exposures and predictors a density is averaged.
 
 
 @documented(glossary.ARGUMENTS, setup=glossary.SETUP)
@@ -94,25 +97,26 @@ def density(
             chances = fitted.shares @ _densities(fitted.predictive, block, shown, np.array(masses, float))
             ax.plot(masses, chances / (edges[1] - edges[0]), "o", color=style.INK)
         style.label(ax.yaxis, "density")
-    label_values(ax, shown.name, shown.levels, shown.is_discrete)
+    label_values(ax, fitted.schema.fields[shown.slot].label, shown.levels, shown.is_discrete)
     style.legend(ax, fitted.noun, fitted.n_components)
     style.note(ax, *omissions(source.n_rows, shown))
     return ax
 
 
 def _densities(fitted: AnyFittedTable, block: Block, column: ShownColumn, grid: np.ndarray) -> np.ndarray:
-    """(K, grid): the density of rows whose other cells are blank, averaged over any exposures or trials."""
-    values = np.full((block.values.shape[0], len(grid)), np.nan)
-    values[column.slot] = grid
-    exposures = [own.columns.exposure.slot for own in fitted.families if own.columns.exposure]
-    amounts = np.ones(1)
-    if exposure := column.family.columns.exposure:
-        amounts = np.quantile(block.columns([exposure.slot]), np.arange(0.005, 1, 0.01), method="nearest")
+    """(K, grid): the density of rows whose other cells are blank, averaged over exposures and predictors."""
+    schema, values = fitted.schema, np.full((block.values.shape[0], len(grid)), np.nan)
+    values[column.slot], values[schema.slots(Role.LEVEL)] = grid, 1
+    given = schema.slots(Role.EXPOSURE, Role.PREDICTOR)
+    rows = np.flatnonzero(~block.has_blank(given))[: block.n_rows if len(given) else 1]
+    cells = schema.decoded(block.all_columns())[given][:, rows]
+    order = np.lexsort(cells) if len(given) else rows * 0
+    picked = order[(np.arange(0.5, _MOST_GIVEN) * len(order) / _MOST_GIVEN).astype(int)]
     total = np.zeros((fitted.n_components, len(grid)))
-    for amount, count in zip(*np.unique(amounts, return_counts=True), strict=True):
-        values[exposures] = amount
-        total += count * np.exp(fitted.log_densities(Block(fitted.schema.encoded(values.copy()))))
-    return total / len(amounts)
+    for row, count in zip(*np.unique(picked, return_counts=True), strict=True):
+        values[given] = cells[:, [row]]
+        total += count * np.exp(fitted.log_densities(Block(schema.encoded(values.copy()))))
+    return total / _MOST_GIVEN
 
 
 def _masses(column: ShownColumn) -> tuple[float, ...]:

@@ -17,6 +17,7 @@ from latentia.core.trees import stack, take
 from latentia.core.types import PerRow, Rows
 from latentia.estimators.hmm import HMM
 from latentia.estimators.latent import TableEstimator
+from latentia.families.columns import Role
 from latentia.families.gaussian.factor import Factors
 from latentia.inputs.cells import Words
 from latentia.inputs.opening import Input
@@ -68,11 +69,16 @@ def clusters(
 
     ax, rng = style.axes(ax), np.random.default_rng(0)
     order = rng.permutation(block.n_rows)  # In a sorted table the last component would cover the others.
-    _scatter(ax, _jittered(x, rng)[order], _jittered(y, rng)[order], components[order])
-    if len(shown) == 2 and x.family is y.family and x.family.name == "gaussian":
+    scatter(ax, jittered(x, rng)[order], jittered(y, rng)[order], components[order])
+    if (
+        len(shown) == 2
+        and x.family is y.family
+        and x.family.name == "gaussian"
+        and not fitted.schema.predictors
+    ):
         _ellipses(ax, fitted, x, y, components)
-    style.label(ax.xaxis, x.name, x.levels)
-    style.label(ax.yaxis, y.name, y.levels)
+    style.label(ax.xaxis, fitted.schema.fields[x.slot].label, x.levels)
+    style.label(ax.yaxis, fitted.schema.fields[y.slot].label if len(shown) == 2 else y.name, y.levels)
     style.legend(ax, fitted.noun, model.n_components_)
     style.note(ax, *omissions(source.n_rows, *shown))
     return ax
@@ -109,12 +115,17 @@ def regimes(
     available = columns_of(model, block.take(steps))
     shown = most_telling(available, states, 1)[0] if column is None else named(fitted, available, column)
 
+    if (field := fitted.schema.fields[shown.slot]).change:
+        shown = shown._replace(
+            values=block.columns([fitted.schema.slot_of(field.place, Role.LEVEL)])[0, steps], n_far=0
+        )
+
     ax = style.axes(ax)
     is_timed = model.time is not None and source.in_memory and len(bounds) == 2
     times = sort_keys(source.head, model.time, "time")[block.row_numbers[steps]] if is_timed else steps
     for part in np.split(np.arange(len(steps)), np.searchsorted(steps, bounds[1:-1])):
         ax.plot(times[part], shown.values[part], color=style.PALE, linewidth=1, zorder=0)
-    _scatter(ax, times, shown.values, states)
+    scatter(ax, times, shown.values, states)
     if len(bounds) > 2:
         ax.vlines(bounds[1:-1] - 0.5, 0, 1, style.GREY, linewidth=0.8, transform=ax.get_xaxis_transform())
         names = [style.short(name, 16) for name in _names(model, source, block.row_numbers[bounds[:-1]])]
@@ -146,14 +157,14 @@ def _names(model: HMM, source: Input, first_rows: np.ndarray) -> list[Level]:
     return [str(name).removesuffix(".0") for name in ids[first_rows]]
 
 
-def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, components: np.ndarray) -> None:
+def scatter(ax: Axes, x: np.ndarray, y: np.ndarray, components: np.ndarray) -> None:
     size = np.clip(500 / np.sqrt(len(x)), 3, 24)
     ax.scatter(x, y, size, style.colours(components), alpha=0.8, linewidths=0, rasterized=len(x) > 1000)
 
 
-def _jittered(column: ShownColumn, rng: np.random.Generator) -> np.ndarray:
+def jittered(column: ShownColumn, rng: np.random.Generator, reach: float = 0.3) -> np.ndarray:
     """Rows with the same level or count would hide each other."""
-    reach = 0.3 * (column.levels is not None or column.is_discrete)
+    reach *= column.levels is not None or column.is_discrete
     return column.values + rng.uniform(-reach, reach, len(column.values))
 
 

@@ -22,11 +22,15 @@ from latentia.plots import glossary, style
 from latentia.plots.columns import has_marginals
 from latentia.report.page import Picture
 
+_MOST_RESPONSES = 4
 _MOST_IMPUTED = 40  # The summary has a line for every column.
 
 _CAPTIONS: dict[Callable[..., Axes], str] = {
     plots.clusters: "Each point is a row, in the colour of its most probable component. Any ellipse holds "
     "95% of its component, and points with equal levels or counts are spread out a little.",
+    plots.lines: "Each line is a component's mean along the predictor, and each point a row in the colour of "
+    "its most probable component.",
+    plots.shares: "How the covariate moves each component's chance. The ticks below show where the rows lie.",
     plots.density: "Grey bars are the data, and the colours are the parts of the model. Where the model "
     "fits, the parts add up to the height of the grey bars.",
     plots.profiles: "Each cell is a mean or a percentage: red where it is above the whole table's, and blue "
@@ -83,12 +87,17 @@ def pictures_for(model: Estimator, X: Rows | None = None, *, sample_weight: PerR
 
 def _of_components(model: TableEstimator, X: Rows | None, sample_weight: PerRow) -> Iterator[Picture]:
     is_several = model.n_components_ > 1
+    schema = model.model_.schema
     if X is not None:
         if isinstance(model, HMM):
             yield _picture(plots.regimes, model, X)
-        elif len(model.families_) > 1:
+        elif len(model.families_) > 1 and not schema.predictors:
             yield _picture(plots.clusters, model, X)
-        if any(map(has_marginals, model.model_.families)):
+        for name in list(model.families_)[:_MOST_RESPONSES] if schema.predictors else ():
+            yield _picture(plots.lines, model, X, column=name)
+        if is_several and schema.covariates:
+            yield _picture(plots.shares, model, X)
+        if any(map(has_marginals, model.model_.families)) and not schema.predictors:
             yield _picture(plots.density, model, X, sample_weight=sample_weight)
     if is_several and len(model.model_.marginals) > 1:
         yield _picture(plots.profiles, model)

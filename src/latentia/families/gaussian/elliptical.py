@@ -223,7 +223,7 @@ class Elliptical(Shrinkable[Located, S], TakesPrior[Located, S]):
         slopes = (
             scale.log_slopes(block.columns(self.columns.index[[c]])[0]) for c, scale in self.columns.scaled
         )
-        returns = (block.columns(pair) for pair in self.columns.returns.items())
+        returns = (block.columns(list(pair)) for pair in self.columns.returns.items())
         of_returns = (-np.log(np.where(np.isnan(own), 1, levels)) for own, levels in returns)
         return sum([*map(np.nan_to_num, slopes), *of_returns], 0.0)
 

@@ -31,6 +31,13 @@ class Equation(NamedTuple):
     coefficients: np.ndarray  # (K, 1 + P)
     spread: tuple[str, np.ndarray] | None = None  # The name and the values (K,) of what is left unexplained.
 
+    @property
+    def unit(self) -> float:
+        """Of the coefficients: the residuals' typical spread, or 1 on a link's scale."""
+        return (
+            float(np.median(self.spread[1])) if self.spread and self.spread[0].startswith("residual") else 1.0
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Regression(Continuous[P, S], TakesPrior[P, S], Bounded[P, S]):

@@ -186,11 +186,13 @@ class GeneralizedRegression(Regression[Arrays, Statistics], Newtonian[Arrays, St
 
     def at_floor(self, parameters: Arrays) -> np.ndarray | bool:
         if self.law.dispersion == "shapes":
-            return (parameters["shapes"] >= self.law.limits[1]).any(axis=-1)
+            return np.asarray((parameters["shapes"] >= self.law.limits[1]).any(axis=-1))
         if self.law.dispersion != "covariances":
             return False
         is_fine = [not copy.is_coarse for copy in self._normal_copies]
-        return ((parameters["covariances"] <= 1.001 * self._least_dispersion) & is_fine).any(axis=-1)
+        return np.asarray(
+            ((parameters["covariances"] <= 1.001 * self._least_dispersion) & is_fine).any(axis=-1)
+        )
 
     # The law, under its wrapper
 

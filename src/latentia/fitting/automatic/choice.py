@@ -14,6 +14,7 @@ from latentia.fitting.repair import Fit, Fitter
 from latentia.fitting.screening.survey import ROWS_FOR_LEVEL, Survey
 from latentia.fitting.search.sample import Sampler, drawn
 from latentia.fitting.selection import Selection
+from latentia.inputs.conditioning import Conditions
 from latentia.models.latents.partitioned import TableModel
 
 _SAMPLE, _SEQUENCE_SAMPLE = 2000, 6000  # Rows.
@@ -26,6 +27,7 @@ def choose_groups(
     counts: Sequence[int] | None,
     structures: Sequence[str],
     is_likelihood: bool,
+    conditions: Conditions,
     will_be_redone: Callable[[Fit], bool],
 ) -> list[Trial[TableModel]]:
     """The best candidate of each size, the chosen one first. Only that one is fitted to all the rows.
@@ -36,7 +38,11 @@ def choose_groups(
     whole.refuse_if_too_large(counts, structures[0])
     pilot, row_weight = _on_a_sample(fitter, lambda count: build(count, structures[-1]))
     selection = GroupSelection(
-        pilot, lambda *size: replace(build(*size), row_weight=row_weight), "bic", is_likelihood
+        pilot,
+        lambda *size: replace(build(*size), row_weight=row_weight),
+        "bic",
+        is_likelihood,
+        conditions=conditions,
     )
     if counts is not None and len(counts) == 1:
         chosen = selection.best_of_size(counts[0], structures)

@@ -15,10 +15,13 @@ from latentia.core.errors import plural
 from latentia.engine import effort as efforts
 from latentia.engine.effort import Effort
 from latentia.families.capabilities import Continuous
-from latentia.fitting.automatic.separation import Separation, clumps
+from latentia.fitting.automatic.lines import are_distinct_lines
+from latentia.fitting.automatic.separation import Separation, clumps, is_persistent
 from latentia.fitting.repair import Fit, Fitter
 from latentia.fitting.selection import MOST_AUTOMATIC, Contender, Selection, Size, Stage, refusals
+from latentia.inputs.conditioning import Conditions
 from latentia.models.emissions import Emissions
+from latentia.models.latents.markov import ChainStatistics
 from latentia.models.latents.partitioned import TableModel
 from latentia.models.starts import partitions
 from latentia.models.starts.partitions import Geometry
@@ -46,6 +49,7 @@ _TELLING, _BARELY_TELLING = 2.0, 1.5  # Their least separation, and that where t
 
 @dataclass
 class GroupSelection(Selection):
+    conditions: Conditions = field(default_factory=Conditions)
     _separations: dict[Size, tuple[Contender, Separation]] = field(default_factory=dict)
     _refused: list[Contender] = field(default_factory=list)
 
@@ -130,7 +134,22 @@ class GroupSelection(Selection):
         separation, fit = self._separation(size), self.contenders[size].fit
         if size.n_components > 1 and (separation.sizes < _FEWEST_ROWS * fit.model.row_weight).any():
             return False
-        return separation.is_distinct if self._has_clouds else separation.is_unconfused
+        if self._has_clouds:
+            return separation.is_distinct
+        block = self.fitter.survey.distinct_rows
+        if block.bounds is None:
+            return are_distinct_lines(fit.model, fit.run.parameters, block, separation)
+        # Brief states in long tails, or in what an autoregression leaves, are only outliers or jumps.
+        given, statistics = self.conditions, fit.run.statistics
+        must_persist = given.lags or given.changes or given.has_long_tails
+        if (
+            must_persist
+            and size.n_components > 1
+            and isinstance(statistics, ChainStatistics)
+            and not given.covariates
+        ):
+            return separation.is_unconfused and is_persistent(statistics.transitions[0])
+        return separation.is_unconfused
 
     def notes(self, chosen: Size) -> tuple[str, ...]:
         best, noun = super()._ranking()[0], self.contenders[chosen].fit.model.noun
@@ -165,6 +184,8 @@ class GroupSelection(Selection):
         return next((size for size in rivals if self._separation(size).least > least + _CLEARER), best)
 
     def _has_groups(self, size: Size, ranking: list[Size]) -> bool:
+        if self.conditions.covariates and size.n_components == 2:  # With one, they have nothing to explain.
+            return True
         return (
             self.is_distinct(size)
             and (size.n_components <= _MOST_READABLE or self._separation(size).least >= _REALLY_SEPARATE)
@@ -288,4 +309,5 @@ class GroupSelection(Selection):
 
     def _are_clouds(self, model: TableModel) -> bool:
         """States, lines and the classes of groups may differ where their single rows overlap."""
-        return self.fitter.survey.pool.bounds is None and not model.emissions.line_size
+        is_plain = self.fitter.survey.pool.bounds is None and not model.emissions.line_size
+        return is_plain or self.conditions.stand_apart

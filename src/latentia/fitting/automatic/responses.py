@@ -6,7 +6,7 @@ import numpy as np
 
 from latentia.families.wrappers.recoded import recoding_of
 from latentia.fitting.automatic.columns import LEAST_GAIN, POISSON, Cells, automatic
-from latentia.fitting.automatic.rivals import Rival
+from latentia.fitting.automatic.rivals import Contest, Rival
 from latentia.inputs.layout import Choice, Plan
 
 _MOST_CODES = 3  # With more, ordered numbers are regressed as they are.
@@ -21,9 +21,8 @@ def for_regression(plan: Plan, keeps_scales: bool = False) -> Plan:
     """Measurements stay in their own units, where a coefficient can be read. Ordinal has no regression."""
     choices = dict(plan.choices)
     for place in automatic(plan, "gaussian"):
-        if (recoding := choices[place].recoding).scale and not keeps_scales:
-            reason = "measurements" + "".join(f", and many rows at {point:g}" for point in recoding.points)
-            choices[place] = Choice(recoding._replace(scale=None), reason, None)
+        if choices[place].recoding.scale and not keeps_scales:
+            choices[place] = unscaled(choices[place])
     for place in automatic(plan, "ordinal", "categorical"):
         levels = choices[place].levels or ()
         are_numbers = not any(isinstance(level, str) for level in levels)
@@ -32,7 +31,22 @@ def for_regression(plan: Plan, keeps_scales: bool = False) -> Plan:
     return replace(plan, choices=choices)
 
 
-def rival_families(plan: Plan, cells: Cells) -> list[list[Rival]]:
+def unscaled(choice: Choice) -> Choice:
+    reason = "measurements" + "".join(f", and many rows at {point:g}" for point in choice.recoding.points)
+    return Choice(choice.recoding._replace(scale=None), reason, None)
+
+
+def with_best_families(contest: Contest, cells: Cells) -> Plan | None:
+    """None if the fit's own hold."""
+    plan = contest.rows.plan
+    choices = dict(plan.choices)
+    for rivals in _rival_families(plan, cells):
+        if winner := contest.winner(rivals):
+            choices |= {place: own for place, own in winner.choices.items() if own is not plan.choices[place]}
+    return None if choices == plan.choices else replace(plan, choices=choices)
+
+
+def _rival_families(plan: Plan, cells: Cells) -> list[list[Rival]]:
     """For each of the first few columns that have any."""
     found = []
     for place in automatic(plan, "gaussian", "negative_binomial"):

@@ -3,8 +3,9 @@
 Each rival plan gets a few rough fits to one sample of the rows, and they are compared by BIC.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from latentia.engine.stopping import Stopping
 from latentia.families.columns import Role
 from latentia.fitting.screening.preparation import Prepared
 from latentia.fitting.screening.survey import thinned
+from latentia.fitting.search.searcher import TableRun
 from latentia.inputs.layout import Plan
 from latentia.inputs.opening import Input
 from latentia.models.latents.base import LatentParameters
@@ -35,6 +37,38 @@ class Rival(NamedTuple):
     margin: float  # In log-likelihood for each row, by which it must win.
 
 
+class Result(NamedTuple):
+    """A rough fit."""
+
+    value: float  # BIC, with the rival's margin. Infinite for a collapse.
+    run: TableRun
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A plan, on the rows that all the plans model."""
+
+    rival: Rival
+    data: Dataset
+    build: Callable[[int], TableModel]
+
+    def fit(self, n_components: int, shares: np.ndarray | None = None, n_starts: int = _STARTS) -> Result:
+        """From any `shares` (K, rows), and from fresh starts."""
+        data, rng, model = (
+            self.data,
+            np.random.default_rng(0),
+            replace(self.build(n_components), row_weight=1.0),
+        )
+        starts = [] if shares is None else [model.start(data, [shares], rng)]
+        if n_starts:
+            starts.append(model.initialize(data, rng, n_starts if n_components > 1 else 1))
+        run = Engine(_ROUGH).climb(model, data, concatenate(starts), Race(last_cull=7))[0]
+        value = information("bic", run.score, model.n_parameters(run.parameters), data.total_weight)
+        return Result(
+            value + 2 * self.rival.margin * data.total_weight if run.rank.soundness >= 0 else np.inf, run
+        )
+
+
 @dataclass(frozen=True)
 class Contest:
     rows: Prepared
@@ -43,46 +77,38 @@ class Contest:
     prepare: Callable[[Input, Plan], Prepared]
     build: Callable[[Prepared, int], TableModel]
 
-    def winner(self, rivals: Sequence[Rival], tries_more: bool = False) -> Plan | None:
-        """None if the fit's own plan holds. With `tries_more`, it may also try more components."""
-        if not rivals:
-            return None
-        sample = _sampled(self.rows)
+    def once(self, decide: Callable[[], Plan | None]) -> Plan | None:
+        """A sketch and the fit that follows it get one verdict, for the price of one contest."""
+        return self.rows.survey.pool.remember((Contest, self.model.n_components), decide)
+
+    def entries(self, rivals: Sequence[Rival]) -> list[Entry]:
+        """The fit's own plan, and then the rivals. Empty if they cannot be compared."""
+        sample, rivals = _sampled(self.rows), [Rival(self.rows.plan, 0.0), *rivals]
         try:
-            own, *others = (
-                self.prepare(sample, plan) for plan in (self.rows.plan, *(own.plan for own in rivals))
-            )
+            prepared = [self.prepare(sample, own.plan) for own in rivals]
         except InputError:  # The sample, or a rival, leaves nothing to fit.
-            return None
-        blocks = _common_rows([own, *others], self.rows.outliers)
-        if blocks is None:
-            return None
-
-        shares, count = self.model.responsibilities(self.parameters, blocks[0]), self.model.n_components
-        n_rows = blocks[0].row_weights.sum()
-        values = [
-            min(self._values(rows, block, shares, {1, 2} - {count})) + 2 * rival.margin * n_rows
-            for rows, block, rival in zip(others, blocks[1:], rivals, strict=True)
+            return []
+        blocks = _common_rows(prepared, self.rows.outliers)
+        return [
+            Entry(rival, Dataset.of(block), partial(self.build, rows))
+            for rival, rows, block in zip(rivals, prepared, blocks, strict=False)
         ]
-        sizes = [1, count + 2, 2 * count + 3] if tries_more else [1]
-        holds = any(value <= min(values) for value in self._values(own, blocks[0], shares, sizes))
-        return None if holds or min(values) == np.inf else rivals[int(np.argmin(values))].plan
 
-    def _values(
-        self, rows: Prepared, block: Block, shares: np.ndarray, sizes: Sequence[int] | set[int]
-    ) -> Iterator[float]:
-        """BIC: from the fit's own responsibilities, and then from fresh starts of the other sizes."""
-        data, rng = Dataset.of(block), np.random.default_rng(0)
-        for place, count in enumerate([len(shares), *sorted(sizes)]):
-            if count <= rows.survey.largest_label or 3 * count > block.n_rows:
-                continue
-            model = replace(self.build(rows, count), row_weight=1.0)
-            starts = [model.start(data, [shares], rng)] if not place else []
-            if place or count == 2:
-                starts.append(model.initialize(data, rng, _STARTS if count > 1 else 1))
-            run = Engine(_ROUGH).climb(model, data, concatenate(starts), Race(last_cull=7))[0]
-            value = information("bic", run.score, model.n_parameters(run.parameters), data.total_weight)
-            yield value if run.rank.soundness >= 0 else np.inf
+    def shares(self, own: Entry) -> np.ndarray:
+        """The fit's responsibilities for the rows of its own entry."""
+        return self.model.responsibilities(self.parameters, own.data.block)
+
+    def winner(self, rivals: Sequence[Rival]) -> Plan | None:
+        """Each plan is tried with the fit's own components, and with fewer. None if the fit's plan holds."""
+        if not (entries := self.entries(rivals)):
+            return None
+        shares = self.shares(entries[0])
+        fewer = range(max(self.rows.survey.largest_label + 1, 1), min(len(shares), 3))
+        values = [
+            min(own.fit(len(shares), shares, 0).value, *(own.fit(count).value for count in fewer), np.inf)
+            for own in entries
+        ]
+        return entries[best].rival.plan if (best := int(np.argmin(values))) else None
 
 
 def _sampled(rows: Prepared) -> Input:
@@ -96,7 +122,7 @@ def _sampled(rows: Prepared) -> Input:
     return replace(Input.of(sample, 1), n_rows=picked.n_rows)
 
 
-def _common_rows(candidates: Sequence[Prepared], set_aside: np.ndarray) -> list[Block] | None:
+def _common_rows(candidates: Sequence[Prepared], set_aside: np.ndarray) -> list[Block]:
     """For each, the rows that all of them model, in one order and with weights that count rows."""
     pools = [own.survey.pool for own in candidates]
     common = np.setdiff1d(pools[0].row_numbers, set_aside)
@@ -104,7 +130,7 @@ def _common_rows(candidates: Sequence[Prepared], set_aside: np.ndarray) -> list[
         is_complete = ~pool.has_blank(rows.schema.slots(Role.PREDICTOR))
         common = np.setdiff1d(np.intersect1d(common, pool.row_numbers[is_complete]), rows.outliers)
     if len(common) < max(_LEAST_COMMON * pools[0].n_rows, _FEWEST_ROWS):
-        return None
+        return []
     blocks = []
     for pool in pools:
         block = pool.without(~np.isin(pool.row_numbers, common))

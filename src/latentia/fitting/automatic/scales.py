@@ -90,10 +90,14 @@ def _mixture_score(ordered: np.ndarray, steps: np.ndarray) -> float:
     return float(np.log(densities).mean(axis=2).max())
 
 
+def has_two_tails(scale: Scale, values: np.ndarray) -> bool:
+    return bool(np.quantile(values, _TAIL) < scale.origin < np.quantile(values, 1 - _TAIL))
+
+
 def describe(scale: Scale, values: np.ndarray) -> str:
-    if scale.origin <= np.quantile(values, _TAIL):
-        return "a long tail to the right"
-    return "a long tail to the left" if scale.origin >= np.quantile(values, 1 - _TAIL) else "long tails"
+    if has_two_tails(scale, values):
+        return "long tails"
+    return "a long tail to the right" if scale.origin <= np.median(values) else "a long tail to the left"
 
 
 def _candidates(values: np.ndarray, step: float) -> Iterator[Scale]:

@@ -18,6 +18,7 @@ _DEEPEST_SLOPE = 0.85  # A valley's density is at most this share of the lower p
 _SURE = 1.5  # And below it by this many standard errors.
 _WINDOWS = 7  # The kernel's width is this part of the way from one mean to the other.
 _MOST_CONFUSED = 0.2  # Of the rarer state's rows.
+_PERSISTENT = 0.3  # Of the way from a state's share of the rows to 1, for its chance of staying.
 _MINOR = 0.1  # A component this much smaller than another may be its tail.
 _HALO, _STEEP = (
     1.0,
@@ -61,8 +62,12 @@ class Separation:
     @cached_property
     def is_unconfused(self) -> bool:
         """For states, which may differ only in spread: whether few rows are shared between any two."""
-        shared, sizes = self._weighted @ self.shares.T, self._weighted.sum(axis=1)
-        return bool((np.triu(shared, 1) <= _MOST_CONFUSED * np.minimum.outer(sizes, sizes)).all())
+        return bool((np.triu(self.confusion, 1) <= 1).all())
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """(K, K): the rows that two components share, over the most that two distinct ones may."""
+        return self._weighted @ self.shares.T / (_MOST_CONFUSED * np.minimum.outer(self.sizes, self.sizes))
 
     @cached_property
     def _weighted(self) -> np.ndarray:
@@ -136,6 +141,13 @@ class Separation:
         return (pair.direction @ self.points[:, rows] - start) / (end - start), self._weighted[both].sum(
             axis=0
         )[rows]
+
+
+def is_persistent(transitions: np.ndarray) -> bool:
+    """From the counts (K, K) of moves: whether each state follows itself far more often than by chance."""
+    visits = transitions.sum(axis=1) + 1e-300
+    by_chance = visits / visits.sum()
+    return bool((transitions.diagonal() / visits - by_chance >= _PERSISTENT * (1 - by_chance)).all())
 
 
 def clumps(geometry: Geometry, cells: np.ndarray) -> np.ndarray:

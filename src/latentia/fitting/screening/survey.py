@@ -10,7 +10,7 @@ from latentia.core.block import Block, join, steps_within, uniforms
 from latentia.core.errors import InputError
 from latentia.core.sources import Source
 
-ROWS_FOR_LEVEL = 30  # In a sample, for a large alphabet. With fewer, most levels say nothing of their state.
+ROWS_FOR_LEVEL = 40  # In a sample, for a large alphabet. With fewer, most levels say nothing of their state.
 WINDOW = 400  # Sequences enter the pool in pieces of at most this many rows.
 
 

@@ -21,6 +21,7 @@ from latentia.fitting.screening.survey import Survey
 from latentia.fitting.search.given import given_start, place_components
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.sample import Sampler, is_clear_cut
+from latentia.inputs.inference import MAX_LEVELS
 from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.partitioned import TableModel
 
@@ -146,6 +147,8 @@ class TableSearcher:
         return best
 
     def _full_effort(self, model: TableModel) -> Effort:
+        if model.emissions.most_levels > MAX_LEVELS:
+            return efforts.FOR_ALPHABETS
         sample = self.sample(model)
         work = sample.n_rows * model.n_components * (10 + model.emissions.n_features)
         return efforts.full(work, model.n_components, sample.is_sample)

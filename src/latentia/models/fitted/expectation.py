@@ -29,32 +29,15 @@ def expected(
     schema: Schema, emissions: Emissions, parameters: ByFamily, block: Block, log_priors: np.ndarray
 ) -> np.ndarray:
     """(rows, outputs). `log_priors` (K, rows) are the components', before a row is seen."""
-    owners = {
-        slot: (family, own, column)
-        for family, own in zip(emissions.families, take(parameters, 0), strict=True)
-        for column, slot in enumerate(family.columns.index.tolist())
-    }
-
-    def mean(slot: int, others: Block, weights: np.ndarray) -> np.ndarray:
-        family, own, column = owners[slot]
-        return family.expected(own, others, column, weights)
-
     found = []
     for slot in outputs(schema, emissions):
-        field = schema.fields[slot]
-        markers = [
-            own for own in schema.slots(Role.POINT).tolist() if schema.fields[own].place == field.place
-        ]
-        others = block.blanked(np.array([slot, *markers]))
-        densities = emissions.densities(parameters, others.missing_columns(), np.zeros((1, len(log_priors))))
-        weights, at_points = softmax(log_priors + host.evaluate(others, densities)[0][0], axis=0), np.zeros(1)
-        for marker in markers:  # Each point takes its part of every component's weight.
-            alone = np.eye(len(weights))[..., None]
-            taken = np.vstack([mean(marker, others, weights * own) for own in alone])
-            point = float(schema.fields[marker].point or 0)
-            at_points = at_points + taken.sum(axis=0) * (np.exp(point) if field.change == RETURNS else point)
-            weights = weights - taken
-        means = _of_levels(field, at_points + mean(slot, others, weights), owners[slot][0].coded)
+        field, means = (
+            schema.fields[slot],
+            column_mean(schema, emissions, parameters, block, log_priors, slot),
+        )
+        if _are_numbers(field):
+            is_binary = len(means) < len(field.levels or ())
+            means = np.array([field.levels], float) @ (np.vstack([1 - means, means]) if is_binary else means)
         if field.change:
             earlier = block.columns([schema.slot_of(field.place, Role.LEVEL, 1)])
             means = earlier * means if field.change == RETURNS else earlier + means
@@ -62,11 +45,32 @@ def expected(
     return np.vstack(found).T
 
 
-def _of_levels(field: Field, chances: np.ndarray, is_coded: bool) -> np.ndarray:
-    """Levels that are numbers have a mean."""
-    if not _are_numbers(field):
-        return chances
-    return np.array([field.levels], float) @ (chances if is_coded else np.vstack([1 - chances, chances]))
+def column_mean(
+    schema: Schema,
+    emissions: Emissions,
+    parameters: ByFamily,
+    block: Block,
+    log_priors: np.ndarray,
+    slot: int,
+) -> np.ndarray:
+    """As `Family.expected`, with the column's own cells hidden, and with its hurdles."""
+    field = schema.fields[slot]
+    markers = [own for own in schema.slots(Role.POINT).tolist() if schema.fields[own].place == field.place]
+    others = block.blanked(np.array([slot, *markers]))
+
+    def mean(wanted: int, weights: np.ndarray) -> np.ndarray:
+        pairs = zip(emissions.families, take(parameters, 0), strict=True)
+        family, own = next(pair for pair in pairs if wanted in pair[0].columns.index)
+        return family.expected(own, others, family.columns.index.tolist().index(wanted), weights)
+
+    densities = emissions.densities(parameters, others.missing_columns(), np.zeros((1, len(log_priors))))
+    weights, at_points = softmax(log_priors + host.evaluate(others, densities)[0][0], axis=0), np.zeros(1)
+    for marker in markers:  # Each point takes its part of every component's weight.
+        taken = np.vstack([mean(marker, weights * alone) for alone in np.eye(len(weights))[..., None]])
+        point = float(schema.fields[marker].point or 0)
+        at_points = at_points + taken.sum(axis=0) * (np.exp(point) if field.change == RETURNS else point)
+        weights = weights - taken
+    return at_points + mean(slot, weights)
 
 
 def _are_numbers(field: Field) -> bool:

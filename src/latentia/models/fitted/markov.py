@@ -95,6 +95,9 @@ class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
         with np.errstate(divide="ignore"):
             return 1 / (1 - np.diagonal(self.parameters.transmat[0]))
 
+    def chances(self, block: Block) -> np.ndarray:
+        return self.model.transitions(self.parameters, block).diagonal(axis1=-2, axis2=-1).T
+
     def as_modelled(self, block: Block) -> Block:
         """The rows that a sequence is only conditional on become a sequence of their own."""
         if not self.schema.is_conditional:

@@ -86,13 +86,16 @@ class FittedMixture(FittedTableModel[MixtureParameters, MixtureStatistics]):
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         values, shares = self.typical_rows(n_rows), self.shares
         if self.schema.covariates:
-            shares = self.responsibilities(Block(values[:, :1].copy()))[:, 0]
+            shares = self.chances(Block(values[:, :1].copy()))[:, 0]
         components = rng.choice(self.n_components, n_rows, p=shares)
         return self.drawn(values, components, rng), components
 
     def responsibilities(self, block: Block) -> np.ndarray:
         """(K, rows)."""
         return self.model.posteriors(self.parameters, self._densities(block), block)
+
+    def chances(self, block: Block) -> np.ndarray:
+        return self.responsibilities(block.blanked(self._modelled))
 
     def incomplete_rows(self, source: Input) -> Block:
         """The rows that have a missing cell."""

@@ -279,6 +279,20 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
 
         return names, self.per_row(source, means, (len(names),), float)
 
+    def component_means(self, block: Block, slot: int) -> np.ndarray:
+        """One column's mean (n_emitting, rows) in each component. Of levels, that of their codes."""
+        emissions, own = self.model.emissions, self.parameters.emissions
+        alone = np.where(np.eye(self.model.n_emitting), 0, -np.inf)[..., None]
+        means = np.array(
+            [expectation.column_mean(self.schema, emissions, own, block, k, slot) for k in alone]
+        )
+        means = np.log(means) if self.schema.fields[slot].change == RETURNS else means
+        return means[:, 0] if means.shape[1] == 1 else np.arange(means.shape[1]) @ means
+
+    @abstractmethod
+    def chances(self, block: Block) -> np.ndarray:
+        """(K, rows) that the covariates alone give: each component's share, or each state's of staying."""
+
     def as_modelled(self, block: Block) -> Block:
         """The block as the latent structure is to see it."""
         return block

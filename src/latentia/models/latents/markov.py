@@ -119,13 +119,21 @@ class HiddenMarkovModel(PartitionModel[ChainParameters, ChainStatistics]):
         return "transmat" in self.allowed and goes_forward(self.allowed["transmat"])
 
     def initialize(self, data: Dataset, rng: np.random.Generator, n_runs: int) -> ChainParameters:
-        if not self.is_ordered:
+        block, size, line_size = data.block, self.n_components, self.emissions.line_size
+        n_timed = n_runs - n_runs // 3 if self.is_ordered else (n_runs + 1) // 3 * bool(line_size)
+        if not n_timed:
             return super().initialize(data, rng, n_runs)
-        n_varied = n_runs // 3
-        sliced = self.start(
-            data, timelines.slices(data.block, self.n_components, n_runs - n_varied, rng), rng
+        parts = (
+            timelines.slices(block, size, n_timed, rng)
+            if self.is_ordered
+            else timelines.spells(block, size, line_size, n_timed, rng)
         )
-        return concatenate([sliced, super().initialize(data, rng, n_varied)]) if n_varied else sliced
+        timed = self.start(data, parts, rng)
+        return (
+            concatenate([timed, super().initialize(data, rng, n_runs - n_timed)])
+            if n_runs > n_timed
+            else timed
+        )
 
     @property
     def _optimum_type(self) -> type[moves.Optimum]:

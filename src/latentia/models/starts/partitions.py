@@ -10,6 +10,7 @@ from scipy import sparse
 
 from latentia.backends.numba import kmeans
 from latentia.core.block import Block
+from latentia.families.regression.base import unregressed
 from latentia.models.emissions import Emissions
 
 _WIDEST = 48  # Wider data is reduced to its leading principal components.
@@ -18,7 +19,7 @@ _LLOYD_STEPS = 4
 #: scikit-learn's `init_params`, as kinds of start.
 NAMED_KINDS = {"kmeans": "means", "k-means++": "seeds", "random": "shuffled", "random_from_data": "rows"}
 _ROTATION = ("means", "white means", "projected", "seeds", "small", "white rows", "shuffled", "projected")
-_FOR_LINES = ("means", "few", "shuffled", "few", "projected", "few", "white means", "small")
+_FOR_LINES = ("means", "levels", "few", "projected", "few", "shuffled", "white means", "few")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Geometry:
     points: np.ndarray  # (D, rows), centred
     weights: np.ndarray
     line_size: int = 0  # The coefficients in each regression, if the components are those.
+    levels: "Geometry | None" = None  # With regressions, that of the responses themselves.
 
     @classmethod
     def of(cls, emissions: Emissions, block: Block) -> "Geometry":
@@ -38,7 +40,10 @@ class Geometry:
         points = np.asarray(points.toarray() if sparse.issparse(points) else points, float)
         weights = block.row_weights / block.row_weights.mean()
         centred = np.ascontiguousarray(points - (points @ weights / len(weights))[:, None])
-        return cls(centred, weights, emissions.line_size)
+        if not emissions.line_size:
+            return cls(centred, weights)
+        plain = Emissions(tuple(map(unregressed, emissions.families)))
+        return cls(centred, weights, emissions.line_size, cls.of(plain, block))
 
     @cached_property
     def white(self) -> np.ndarray:
@@ -71,6 +76,8 @@ def _labels(geometry: Geometry, n_components: int, rng: np.random.Generator, kin
     n_rows = len(geometry.weights)
     if kind == "shuffled" or n_components == 1:
         return rng.permutation(n_rows) % n_components
+    if kind == "levels" and geometry.levels:
+        return _labels(geometry.levels, n_components, rng, "means")
     if kind == "few":
         rows = rng.permutation(n_rows)[: n_components * few_rows(geometry.line_size, rng)]
         labels = np.full(n_rows, -1)

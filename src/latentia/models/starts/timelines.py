@@ -1,4 +1,4 @@
-"""Starts and moves for a chain that only goes forward, whose states are stretches of time."""
+"""Starts and moves that follow time, above all for a chain that only goes forward."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +18,18 @@ def slices(block: Block, n_states: int, n_runs: int, rng: np.random.Generator) -
             rng.dirichlet(np.full(n_states, rng.choice([2, 10]))) if run else np.full(n_states, 1 / n_states)
         )
         yield one_hot(np.searchsorted(lengths.cumsum()[:-1], progress), n_states)
+
+
+def spells(
+    block: Block, n_states: int, size: int, n_runs: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Each state gets one short stretch, of a few times `size` rows, which is likely to lie in one regime."""
+    for _ in range(n_runs):
+        length = min(int(size * rng.uniform(3, 8)), max(block.n_rows // n_states, 1))
+        starts = rng.choice(block.n_rows // length, n_states, replace=block.n_rows < n_states) * length
+        labels = np.full(block.n_rows, -1)
+        labels[starts[:, None] + np.arange(length)] = np.arange(n_states)[:, None]
+        yield one_hot(labels, n_states)
 
 
 def in_time_order(weights: np.ndarray, block: Block) -> np.ndarray:
