@@ -21,6 +21,7 @@ MODULES = [
     "shapes",
     "tables",
     "imputation",
+    "covariates",
     "files",
     "scale",
 ]

@@ -29,6 +29,8 @@ BRIEF = Effort(width=8, patience=1)
 PILOT = Effort(width=8, patience=0)
 #: For a first look at a candidate number of groups, beside its neighbours' optima.
 FOR_GROUPS = Effort(width=3, patience=0, race=Race(last_cull=7))
+#: The same for lines, which cross, so that a neighbour's optimum is seldom one split away.
+FOR_LINES = Effort(width=8, patience=1, max_races=3, race=Race(last_cull=7))
 #: For the one that leads.
 FOR_LEADING_GROUPS = Effort(width=12, patience=1, max_races=4, race=Race(last_cull=16))
 #: For thousands of symbols, whose sample is large, and whose starts from their neighbours seldom fail.

@@ -93,6 +93,11 @@ class Family(ABC, Generic[P, S]):
         return {}
 
     @property
+    def blank_slots(self) -> np.ndarray:
+        """The slots whose missing cells the density must allow for."""
+        return self.columns.index
+
+    @property
     def title(self) -> str:
         """What `families_` calls it."""
         return self.name

@@ -52,7 +52,7 @@ class Emissions:
         """Prepare a pass. `offsets` (R, K) are added to the log densities."""
         any_missing, by_family = missing.any(), []
         for family, own in self._with(parameters):
-            density = family.density(own, bool(any_missing and missing[family.columns.index].any()))
+            density = family.density(own, bool(any_missing and missing[family.blank_slots].any()))
             if self.has_user_code and not isinstance(density, Linear):
                 density = _guarded(density, own, offsets.shape[1])
             by_family.append(density)

@@ -80,13 +80,12 @@ def lines(
 
     ax, rng = style.axes(ax), np.random.default_rng(0)
     components = np.maximum(fitted.predict(source), 0)[block.row_numbers]
-    shown_x = x.values + rng.uniform(-0.1, 0.1, block.n_rows) * (
-        len(np.unique(x.values)) <= style.MOST_TICKS / 2
-    )
-    scatter(ax, shown_x, jittered(y, rng, 0.1), components)
+    distinct = np.unique(x.values[~np.isnan(x.values)])
+    reach = np.diff(distinct).min() / 10 if 1 < len(distinct) <= style.MOST_TICKS / 2 else 0
+    scatter(ax, x.values + rng.uniform(-reach, reach, block.n_rows), jittered(y, rng, 0.1), components)
     limits, n_mix = ax.get_ylim(), len(means) // fitted.n_components
     for k, line in enumerate(means):
-        ax.plot(grid, line, color=style.colours(k // n_mix), linewidth=2, path_effects=style.OUTLINED)
+        ax.plot(grid, line, color=style.colours(k // n_mix), linewidth=1.3)
     ax.set_ylim(limits)
     style.label(ax.xaxis, field.label, field.levels)
     style.label(ax.yaxis, label, y.levels)

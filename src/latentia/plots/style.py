@@ -12,13 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 INK, GREY, PALE = "#222222", "#666666", "#d4d4d4"
 WIDTH, HEIGHT = 8.0, 4.2  # Inches.
 MOST_TICKS = 30
-OUTLINED = (withStroke(linewidth=3.5, foreground="white"),)  # For a line over points of its own colour.
 
 # Okabe and Ito's colours without yellow and black, then four of Paul Tol's muted ones.
 _PALETTE = to_rgba_array(["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",

@@ -20,18 +20,7 @@ class NumbaBackend(Backend[Block]):
         return blocks
 
     def mixture_pass(self, block: Block, densities: Densities) -> Totals:
-        shared, collectors = _unfused(block, densities)
-        totals = softmax_pass(
-            block.values,
-            densities.program,
-            densities.coefficients,
-            block.weights,
-            shared=shared,
-            summing=True,
-        )
-        if shared is None:
-            return totals
-        return totals._replace(general=tuple(collect(shared) for collect in collectors))
+        return _fused_pass(block, densities, *_unfused(block, densities))
 
 
 HOST = NumbaBackend()
@@ -58,6 +47,15 @@ def evaluate(block: Block, densities: Densities) -> tuple[np.ndarray, Callable[[
     return log_densities, totals
 
 
+def pass_with_shares(block: Block, densities: Densities, shares: np.ndarray) -> tuple[Totals, np.ndarray]:
+    """A mixture's pass with each row's own `shares` (R, K, rows), and its weighted responsibilities."""
+    unfused, collectors = _unfused(block, densities)
+    shared = np.log(np.maximum(shares, 1e-300))
+    if unfused is not None:
+        shared += unfused
+    return _fused_pass(block, densities, shared, collectors), shared
+
+
 def responsibilities(block: Block, densities: Densities) -> np.ndarray:
     """One run's, (K, rows)."""
     shared = _unfused(block, densities)[0]
@@ -82,6 +80,17 @@ def log_marginals(block: Block, densities: Densities) -> np.ndarray:
 def label_mask(labels: np.ndarray, n_components: int) -> np.ndarray:
     """Log densities (K, rows) that rule out every component but a row's known one."""
     return np.where((labels < 0) | (labels == np.arange(n_components)[:, None]), 0.0, -np.inf)
+
+
+def _fused_pass(
+    block: Block, densities: Densities, shared: np.ndarray | None, collectors: list[Collector]
+) -> Totals:
+    totals = softmax_pass(
+        block.values, densities.program, densities.coefficients, block.weights, shared=shared, summing=True
+    )
+    if shared is None:
+        return totals
+    return totals._replace(general=tuple(collect(shared) for collect in collectors))
 
 
 def _general(block: Block, densities: Densities) -> tuple[np.ndarray | None, list[Collector]]:

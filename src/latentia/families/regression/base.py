@@ -73,6 +73,10 @@ class Regression(Continuous[P, S], TakesPrior[P, S], Bounded[P, S]):
         return self.family.inputs
 
     @property
+    def blank_slots(self) -> np.ndarray:
+        return np.r_[self.columns.index, self.design.slots]
+
+    @property
     def support(self) -> str:  # type: ignore[override]
         return self.family.support if isinstance(self.family, Bounded) else "numbers"
 

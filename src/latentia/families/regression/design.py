@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from latentia.backends.features import CONSTANT, Program, equals, logarithm, value
+from latentia.backends.features import CONSTANT, Feature, Program, equals, logarithm, value
 from latentia.backends.numba import linear
 from latentia.backends.numba.grams import weighted_grams
 from latentia.core.archive import Document
@@ -120,7 +120,7 @@ class Design:
 
     def is_complete(self, block: Block) -> np.ndarray:
         """Which rows have every predictor."""
-        return block.remember((self, "complete"), lambda: ~block.has_blank(self._slots))
+        return block.remember((self, "complete"), lambda: ~block.has_blank(self.slots))
 
     def matrix(self, block: Block) -> np.ndarray:
         """(size, rows), standardised. A blank cell is 0."""
@@ -150,17 +150,22 @@ class Design:
 
     @cached_property
     def program(self) -> Program:
-        features = [CONSTANT]
+        return Program.compile([CONSTANT, *self.features], np.empty(0))
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        """The standardised terms."""
+        features = []
         for place in np.flatnonzero(self.kept):
             term, shift, scale = self.terms[place], self.centre[place], 1 / self.spread[place]
             number = logarithm if term.is_log else value
             features.append(
                 number(term.slot, shift, scale) if term.level is None else equals(term.slot, term.level)
             )
-        return Program.compile(features, np.empty(0))
+        return features
 
     @cached_property
-    def _slots(self) -> np.ndarray:
+    def slots(self) -> np.ndarray:
         return np.unique([term.slot for term in self.terms]).astype(int)
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from latentia.backends.base import Collector, General
+from latentia.backends.base import Collector, Density
 from latentia.core.arguments import stored
 from latentia.core.block import Block
 from latentia.core.domains import Domain
@@ -24,11 +24,12 @@ from latentia.families.gaussian import algebra
 from latentia.families.gaussian.algebra import Precision
 from latentia.families.gaussian.centred import AroundMeans, Ellipses
 from latentia.families.gaussian.elliptical import Elliptical, MeansAndCovariances
+from latentia.families.gaussian.expanded import Expansion
 from latentia.families.gaussian.student import StudentStatistics, student_density
 from latentia.families.priors import CoefficientPrior
 from latentia.families.regression.base import Equation, Regression
 from latentia.families.regression.newton import NormalEquations
-from latentia.families.wrappers.columnwise import Arrays
+from latentia.families.wrappers.columnwise import Arrays, evaluated
 
 Statistics: TypeAlias = Moments | StudentStatistics
 
@@ -68,16 +69,18 @@ class LinearRegression(Regression[Arrays, Statistics], Shrinkable[Arrays, Statis
 
     # EM
 
-    def density(self, parameters: Arrays, missing: bool) -> General:
+    def density(self, parameters: Arrays, missing: bool) -> Density:
         n_given, standardized = self.design.size - 1, self.design.standardized(parameters["coefficients"])
         errors = Precision.of(_as_matrices(parameters["covariances"]))
         factor = np.zeros((*standardized.shape[:2], *self._joint.units.shape))
         factor[..., n_given:, :n_given] = -errors.factor @ standardized[..., 1:]
         factor[..., n_given:, n_given:] = errors.factor
         means = np.concatenate([np.zeros((*factor.shape[:2], n_given)), standardized[..., 0]], axis=-1)
-        ellipses = Ellipses(means, Precision(factor, errors.log_determinant))
-        around = AroundMeans(self._joint, means, ellipses, n_given * np.log(2 * np.pi) / 2, missing)
+        precision, offset = Precision(factor, errors.log_determinant), n_given * np.log(2 * np.pi) / 2
         freedom = parameters.get("degrees_of_freedom")
+        if freedom is None and (expanded := self._expansion.density(means, precision, offset, missing)):
+            return expanded
+        around = AroundMeans(self._joint, means, Ellipses(means, precision), offset, missing)
         density = around if freedom is None else student_density(around, freedom, n_given)
 
         def evaluate(block: Block) -> tuple[np.ndarray, Collector]:
@@ -114,7 +117,7 @@ class LinearRegression(Regression[Arrays, Statistics], Shrinkable[Arrays, Statis
         weights = weights + _EASE * block.row_weights / block.n_rows
         plain = self.family.start(block, weights)
         flat = _regressed(plain, np.pad(plain.means[..., None], [(0, 0)] * 3 + [(0, len(self.design.terms))]))
-        fitted = self.maximize(self.density(flat, True)(block)[1](weights), flat)  # type: ignore[arg-type]
+        fitted = self.maximize(evaluated(self, flat, block)[1](weights), flat)  # type: ignore[arg-type]
         return flat | {name: fitted[name] for name in ("coefficients", "covariances")}
 
     def non_negative(self, statistics: Statistics) -> ArrayTree:
@@ -317,6 +320,12 @@ class LinearRegression(Regression[Arrays, Statistics], Shrinkable[Arrays, Statis
             np.r_[np.ones(n_given), self.family.spread],
         )
         return Joint(self, self.columns, centre, spread, np.outer(spread, spread))
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        family, joint = self.family, self._joint
+        responses = map(family.feature, self.columns.index, family.centre, 1 / family.spread)
+        return Expansion([*self.design.features, *responses], joint.centre, joint.spread, is_diagonal=False)
 
     @cached_property
     def _eye(self) -> np.ndarray:

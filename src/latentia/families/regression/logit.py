@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_softmax
 
+from latentia.backends.numba.grams import logit_sums
 from latentia.backends.numba.softmax import softmax_pass
 from latentia.core.block import Block
 from latentia.core.errors import InputError
@@ -57,13 +58,9 @@ class Logit:
         self, coefficients: np.ndarray, block: Block, chances: np.ndarray, counts: np.ndarray
     ) -> NormalEquations:
         """For the weight `counts` (..., L, rows) of each outcome in each row."""
-        design, n_outcomes = self.design, chances.shape[-2]
-        expected = chances * counts.sum(axis=-2, keepdims=True)
-        pairs = np.zeros((*chances.shape[:-1], n_outcomes, design.size, design.size))
-        for outcome in range(1, n_outcomes):
-            products = chances[..., :outcome, :] * expected[..., outcome, None, :]
-            pairs[..., outcome, :outcome, :, :] = design.grams(block, products)
-        gradient = design.sums(block, np.subtract(counts, expected, out=expected))
+        stacked = (np.ascontiguousarray(own).reshape(-1, *chances.shape[-2:]) for own in (chances, counts))
+        sums = logit_sums(block.values, self.design.program, *stacked)
+        gradient, pairs = (own.reshape(*chances.shape[:-2], *own.shape[1:]) for own in sums)
         return self._assembled(coefficients, gradient, pairs + pairs.swapaxes(-3, -4))
 
     def maximize(self, equations: NormalEquations, previous: np.ndarray) -> np.ndarray:

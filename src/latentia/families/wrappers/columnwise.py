@@ -125,7 +125,7 @@ def joined(by_column: Sequence[object]) -> Arrays:
 def evaluated(family: AnyFamily, parameters: ArrayTree, block: Block) -> tuple[np.ndarray, Collector]:
     """Any family's density, by the general route."""
     missing = block.missing_columns()
-    density = family.density(parameters, bool(missing[family.columns.index].any()))
+    density = family.density(parameters, bool(missing[family.blank_slots].any()))
     if not isinstance(density, Linear):
         return density(block)
     program = block.remember(

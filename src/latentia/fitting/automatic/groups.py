@@ -67,11 +67,25 @@ class GroupSelection(Selection):
             for structure in structures:
                 self._offer(clumped, structure)
             self._grow(self._counts_while_promising(self._ranking()[0].n_components + 1), structures, True)
+        if self.conditions.is_regression and first == 1:
+            self._reduce()
         if self._has_clouds and first == 1:
             for size in [size for size in super()._ranking() if not self.is_distinct(size)][:_MOST_MERGED]:
                 merged = self._separation(size).merged()
                 if len(merged) > 1 and (counts is None or len(merged) in counts):
                     self._offer(merged, size.structure)
+
+    def _reduce(self) -> None:
+        """A fit with a line to spare may have found what the one of the right size missed."""
+        block = self.fitter.survey.distinct_rows
+        for size in sorted(self.contenders, reverse=True):
+            own, smaller = (
+                self.contenders[size],
+                self.contenders.get(size._replace(n_components=size.n_components - 1)),
+            )
+            if smaller and own.value < smaller.value and not self.is_distinct(size) and not own.fit.repairs:
+                for shares in own.fit.model.optimum(own.fit.run.parameters, block).reductions(2):
+                    self._offer(shares, size.structure)
 
     def _grow(self, counts: Iterable[int], structures: Sequence[str], may_drop: bool) -> None:
         for n_components in counts:
@@ -280,7 +294,10 @@ class GroupSelection(Selection):
 
     def _effort(self, size: Size, model: TableModel, stage: Stage, has_suggestions: bool) -> Effort | None:
         """No race is cut short, since a fit that is behind on likelihood may be the one that stands apart."""
-        return efforts.FOR_GROUPS if stage == Stage.SCREENED else efforts.FOR_LEADING_GROUPS
+        if stage > Stage.SCREENED:
+            return efforts.FOR_LEADING_GROUPS
+        are_lines = model.emissions.line_size and self.fitter.survey.pool.bounds is None
+        return efforts.FOR_LINES if are_lines else efforts.FOR_GROUPS
 
     def _fitter_at(self, stage: Stage) -> Fitter:
         return self.fitter.within(*(_ROUGH if stage == Stage.SCREENED else _CLOSE))

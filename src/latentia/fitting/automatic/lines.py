@@ -12,8 +12,8 @@ from latentia.fitting.automatic.separation import Separation
 from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.partitioned import TableModel
 
-# Root mean squared distances, in residual standard deviations. The halves of a flat band have about 2.7.
-_CROSSING, _PARALLEL = 2.2, 2.9
+# Root mean squared distances, in residual standard deviations. Nearer parallel lines need a valley between.
+_CROSSING, _PARALLEL = 2.2, 3.6
 
 
 def are_distinct_lines(
@@ -30,7 +30,7 @@ def are_distinct_lines(
         is_unconfused = separation.confusion[k, other] <= 1
         if np.linalg.norm(slopes[k] - slopes[other]) > np.linalg.norm(heights[k] - heights[other]):
             return bool(is_unconfused or distances[k, other] >= _CROSSING)
-        return bool(is_unconfused and distances[k, other] >= _PARALLEL)
+        return bool(is_unconfused and (distances[k, other] >= _PARALLEL or separation.are_apart(k, other)))
 
     return all(are_apart(*pair) for pair in combinations(range(len(means)), 2))
 

@@ -52,6 +52,9 @@ class Separation:
     def is_distinct(self) -> bool:
         return all(map(self._are_apart, self._pairs))
 
+    def are_apart(self, one: int, other: int) -> bool:
+        return self._are_apart(next(own for own in self._pairs if {own.larger, own.smaller} == {one, other}))
+
     def merged(self) -> np.ndarray:
         """The responsibilities of the groups that the components form, where those not apart are one."""
         links = np.zeros((len(self.shares),) * 2, bool)

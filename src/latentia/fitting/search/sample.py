@@ -54,8 +54,12 @@ def _sample_size(model: TableModel, survey: Survey, for_faint: bool) -> int:
 
     Faint clusters among many columns need rows in proportion to the columns, which costs their square.
     """
-    n_rows, is_grouped = survey.data.n_rows, survey.pool.bounds is not None
-    per_component = max(60, 30 * model.emissions.line_size, 4 * model.emissions.rows_needed.reliable)
+    n_rows, is_grouped, line_size = (
+        survey.data.n_rows,
+        survey.pool.bounds is not None,
+        model.emissions.line_size,
+    )
+    per_component = max(250 + 20 * line_size if line_size else 60, 4 * model.emissions.rows_needed.reliable)
     n_columns = sum(len(family.columns) for family in model.emissions.families)
     wanted = max(
         1200 if isinstance(model, MixtureModel) and not is_grouped else 5000,

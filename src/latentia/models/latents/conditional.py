@@ -38,17 +38,19 @@ class ConditionalMixture(MixtureModel):
     def expect_block(  # type: ignore[override]
         self, parameters: MixtureParameters, densities: Densities, backend: Backend[Block], block: Block
     ) -> tuple[Totals, tuple[np.ndarray, NormalEquations | None]]:
-        log_densities, totals = host.evaluate(block, densities)
         members, coefficients = _members(block), parameters.weight_coefficients
         shares = self._shares(parameters, members)
-        weights = self._joint(shares, log_densities, block)
-        log_likelihood, equations = softmax(weights, members.weights), None
+        if block.bounds is None:
+            totals, weights = host.pass_with_shares(block, densities, shares)
+        else:
+            log_densities, summed = host.evaluate(block, densities)
+            weights = self._joint(shares, log_densities, block)
+            log_likelihood = softmax(weights, members.weights)
+            totals = summed(_by_row(weights, block))._replace(log_likelihood=log_likelihood)
+        equations = None
         if self.logit and coefficients is not None:
             equations = self.logit.equations(coefficients, members, shares, weights)
-        return totals(_by_row(weights, block))._replace(log_likelihood=log_likelihood), (
-            weights.sum(axis=-1),
-            equations,
-        )
+        return totals, (weights.sum(axis=-1), equations)
 
     def statistics_of(self, densities: Densities, totals: Totals, *own: ArrayTree) -> MixtureStatistics:
         members, equations = own

@@ -28,13 +28,27 @@ class LineOptimum(Optimum):
         if kind == 1:
             side = self._through_few(shares[parent], rng) > self._through_few(shares[parent], rng)
         else:
-            nearness = self._refitted(shares[[parent]])[0]
-            side = nearness > np.quantile(
-                nearness[shares[parent] >= shares[parent].max() / 2], rng.uniform(0.3, 0.7)
-            )
+            side = self._core(shares[parent], rng)
         return divided(shares, k, side, parent)
 
     def _shaken(self, rng: np.random.Generator) -> np.ndarray:
+        return self._tightened(rng) if rng.random() < 0.5 else self._crossed(rng)
+
+    def _tightened(self, rng: np.random.Generator) -> np.ndarray:
+        """A component keeps only its core, and its other rows go to the next best."""
+        k = int(rng.integers(len(self.shares)))
+        return np.where(self._core(self.shares[k], rng), self.shares, self._without(k))
+
+    def _core(self, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The rows nearest to a line, as least trimmed squares finds it among a component's."""
+        is_member, kept = shares >= shares.max() / 2, rng.uniform(0.3, 0.7)
+        is_near = is_member
+        for _ in range(2):
+            nearness = self._refitted((shares * is_near)[None])[0]
+            is_near = nearness >= np.quantile(nearness[is_member], 1 - kept)
+        return is_near
+
+    def _crossed(self, rng: np.random.Generator) -> np.ndarray:
         """Two components trade their rows beyond some value of a predictor, which turns >< into X."""
         predictors = self.emissions.having(Regression)[0].design.matrix(self.block)[1:]
         if not len(predictors) or rng.random() < 0.3:
