@@ -89,7 +89,8 @@ def test_groups_covariates_and_predictors_combine():
     assert model.score_samples(rows).sum() == pytest.approx(model.log_likelihood_)
     assert model.icl(rows) == pytest.approx(-2 * joint.max(axis=0).sum() + 8 * np.log(len(rows)))
     np.testing.assert_allclose(model.predict_proba(rows), softmax(joint, axis=0).T[rows.person], atol=1e-9)
-    assert agreement(model.predict(rows), grows) > 0.97 and never_falls(model.history_)
+    assert agreement(model.predict(rows), grows) > 0.97
+    assert never_falls(model.history_)
 
     # At the optimum, the shares are the logistic regression of the responsibilities.
     ages = sm.add_constant(rows.age[:120].to_numpy())
@@ -144,7 +145,9 @@ def test_the_same_model_comes_from_files_dask_and_its_own_arguments(tmp_path):
 def test_priors_on_the_shares(prior):
     rows = visits()[0]
     model, free = growth(prior=prior, accelerate=False).fit(rows), growth().fit(rows)
-    assert model.converged_ and never_falls(model.history_) and model.log_likelihood_ < free.log_likelihood_
+    assert model.converged_
+    assert never_falls(model.history_)
+    assert model.log_likelihood_ < free.log_likelihood_
     if not isinstance(prior, Dirichlet):
         assert abs(model.weight_coefficients_[1, 1]) < abs(free.weight_coefficients_[1, 1])
 
@@ -172,7 +175,8 @@ def test_rows_with_a_blank_take_no_part_and_keep_their_lines(role):
     with pytest.warns(FitWarning, match="blank in 7 rows"):
         model = make.fit(gapped)
     assert (model.log_likelihood_, model.bic(gapped)) == pytest.approx(complete)
-    assert np.allclose(model.predict_proba(gapped).sum(axis=1), 1) and len(model.predict(gapped)) == len(rows)
+    assert np.allclose(model.predict_proba(gapped).sum(axis=1), 1)
+    assert len(model.predict(gapped)) == len(rows)
     assert np.allclose(model.score_samples(gapped)[:7], 0)
     assert model.expected(gapped).y[:7].isna().all() == (role == "predictors")
 
@@ -193,12 +197,15 @@ def test_separation_gives_a_finite_fit_and_a_note():
     x = np.linspace(-1, 1, 60)
     with pytest.warns(FitWarning, match="do not determine the coefficient of 'x1'"):
         model = Mixture(1, "bernoulli", predictors=[1]).fit(np.c_[x > 0, x])
-    assert model.converged_ and np.isfinite(model.coefficients_).all() and model.log_likelihood_ > -0.01
+    assert model.converged_
+    assert np.isfinite(model.coefficients_).all()
+    assert model.log_likelihood_ > -0.01
 
     y = np.random.default_rng(0).normal(20 * (x > 0))
     with pytest.warns(FitWarning, match="In the shares, the rows do not determine"):
         model = Mixture(2, "gaussian", covariates=[1], random_state=0).fit(np.c_[y, x])
-    assert model.converged_ and np.isfinite(model.weight_coefficients_).all()
+    assert model.converged_
+    assert np.isfinite(model.weight_coefficients_).all()
     assert not model.set_params(prior="auto").fit(np.c_[y, x]).notes_
 
 
@@ -217,7 +224,8 @@ def test_a_line_through_a_few_rows_never_wins(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=28)
     model = Mixture(2, "gaussian", predictors=[1], random_state=seed).fit(np.c_[x + rng.normal(size=28), x])
-    assert 28 * model.weights_.min() > 5 and model.covariances_.min() > 1e-3 * model.covariances_.max()
+    assert 28 * model.weights_.min() > 5
+    assert model.covariances_.min() > 1e-3 * model.covariances_.max()
 
 
 @quiet
@@ -257,12 +265,18 @@ def test_expected_without_predictors_is_each_cells_mean_given_the_others():
     rng = np.random.default_rng(0)
     keen, noise = rng.random(600) < 0.4, rng.normal(size=600)
     days = rng.integers(1, 5, 600)
-    rows = pd.DataFrame({
-        "spend": np.sinh(2 + keen + 0.4 * noise) * (rng.random(600) < 0.7), "age": 40 + 8 * noise + rng.normal(0, 4, 600),
-        "orders": rng.poisson(days * (1 + 4 * keen)), "days": days, "plan": np.where(rng.random(600) < 0.2 + keen / 2, "a", rng.choice(["b", "c"], 600)),
-        "stars": 1 + rng.binomial(1, 0.2 + 0.6 * keen), "wait": rng.gamma(3, 1 + keen).clip(max=6),
-        "claims": rng.poisson(2 + keen) * (rng.random(600) < 0.6),
-    })  # fmt: skip
+    rows = pd.DataFrame(
+        {
+            "spend": np.sinh(2 + keen + 0.4 * noise) * (rng.random(600) < 0.7),
+            "age": 40 + 8 * noise + rng.normal(0, 4, 600),
+            "orders": rng.poisson(days * (1 + 4 * keen)),
+            "days": days,
+            "plan": np.where(rng.random(600) < 0.2 + keen / 2, "a", rng.choice(["b", "c"], 600)),
+            "stars": 1 + rng.binomial(1, 0.2 + 0.6 * keen),
+            "wait": rng.gamma(3, 1 + keen).clip(max=6),
+            "claims": rng.poisson(2 + keen) * (rng.random(600) < 0.6),
+        }
+    )
     family = {"spend": Hurdle(LogLike()), "age": "gaussian", "orders": Poisson("days"), "plan": "categorical"}
     family |= {"stars": "ordinal", "wait": Censored("gamma", upper=6), "claims": ZeroInflated("poisson")}
     model = Mixture(2, family, n_init=2, random_state=0).fit(rows)

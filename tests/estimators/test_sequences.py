@@ -37,7 +37,8 @@ def driven(n_steps=400):
 def test_driven_transitions_agree_with_every_path_enumerated():
     rows = driven()
     model = HMM(2, "gaussian", covariates="z", n_init=2, random_state=0).fit(rows)
-    assert never_falls(model.history_) and model.n_parameters_ == 9
+    assert never_falls(model.history_)
+    assert model.n_parameters_ == 9
     np.testing.assert_allclose(model.transition_coefficients_[:, 1], [[-1.5, 1.5], [1.5, 1.5]], atol=0.6)
 
     few, paths = rows[:7], np.array(list(product((0, 1), repeat=7)))
@@ -48,10 +49,8 @@ def test_driven_transitions_agree_with_every_path_enumerated():
     joint = np.log(model.startprob_[paths[:, 0]]) + emitted.sum(axis=1)
     joint += np.log(moves[paths[:, :-1], paths[:, 1:], np.arange(1, 7)]).sum(axis=1)
     assert model.log_likelihood(few) == pytest.approx(logsumexp(joint)) == model.score_samples(few).sum()
-    assert (
-        model.decode(few)[0] == pytest.approx(joint.max())
-        and (model.predict(few) == paths[joint.argmax()]).all()
-    )
+    assert model.decode(few)[0] == pytest.approx(joint.max())
+    assert (model.predict(few) == paths[joint.argmax()]).all()
     np.testing.assert_allclose(model.predict_proba(few)[:, 1], softmax(joint) @ paths, atol=1e-12)
 
     filtered = model.filter(few)
@@ -82,7 +81,8 @@ def test_lags_equal_the_hand_made_ones(family):
     rows = pd.DataFrame({"who": np.repeat(["a", "b", "c"], 100), "y": rng.poisson(3 + 6 * states)})
     by_hand = rows.assign(**{f"y{lag}": rows.groupby("who").y.shift(lag) for lag in (1, 2)})
     model = HMM(2, family, lags=2, id="who", n_init=4, random_state=0).fit(rows)
-    assert model.predictor_names_ == ["intercept", "y[t-1]", "y[t-2]"] and not model.notes_
+    assert model.predictor_names_ == ["intercept", "y[t-1]", "y[t-2]"]
+    assert not model.notes_
     for own in (by_hand, by_hand.dropna()):
         theirs = HMM(2, family, predictors=["y1", "y2"], id="who", n_init=4, random_state=0).fit(own)
         assert (theirs.log_likelihood_, theirs.bic(own)) == pytest.approx(
@@ -91,6 +91,11 @@ def test_lags_equal_the_hand_made_ones(family):
     np.testing.assert_allclose(model.predict_proba(rows)[own.index], theirs.predict_proba(own), atol=1e-2)
     assert (model.predict(rows)[:2] == model.predict(rows)[2]).all()
     assert model.score_sequences(rows).sum() == pytest.approx(model.log_likelihood_)
+
+    filtered = model.filter(rows[:100])
+    np.testing.assert_allclose(model.filter(rows[48:100], previous=filtered[49])[2:], filtered[50:])
+    with pytest.raises(InputError, match="conditional on 2 earlier rows"):
+        model.filter(rows[50:51], previous=filtered[49])
 
 
 def test_an_autoregressions_forecasts_samples_and_errors_are_the_textbooks(tmp_path):
@@ -168,7 +173,8 @@ def test_changes_equal_the_hand_made_ones_with_their_jacobian(kind, tmp_path):
 def test_an_autocorrelated_series_is_one_state(slope, n_steps):
     series = 50 + autoregression(np.random.default_rng(0).standard_t(5, n_steps), slope)
     model = HMM("auto", random_state=0).fit(series)
-    assert (model.n_components_, model.arguments_["lags"]) == (1, 1) and "autoregressive" in model.summary()
+    assert (model.n_components_, model.arguments_["lags"]) == (1, 1)
+    assert "autoregressive" in model.summary()
     assert HMM(**model.arguments_).fit(series).log_likelihood_ == pytest.approx(model.log_likelihood_)
 
 
@@ -200,7 +206,8 @@ def test_prices_get_regimes_of_their_changes():
     with pytest.warns(FitWarning, match="the states describe its changes, as log returns"):
         model = HMM("auto", random_state=0).fit(prices)
     assert agreement(model.predict(prices), states) > 0.95
-    assert "volatile" in model.summary() and "steady" in model.summary()
+    assert "volatile" in model.summary()
+    assert "steady" in model.summary()
     assert HMM(**model.arguments_).fit(prices).log_likelihood_ == pytest.approx(
         model.log_likelihood_, abs=1e-3
     )
@@ -213,7 +220,9 @@ def test_the_sp500_has_calm_and_volatile_spells():
     model = HMM("auto", random_state=0).fit(closes)
     volatile = model.predict(closes) == model.covariances_.argmax()
     by_year = pd.Series(volatile).groupby(closes.Date.str[-4:]).mean()
-    assert model.n_components_ <= 4 and by_year["2008"] > 0.6 and by_year["2017"] < 0.05
+    assert model.n_components_ <= 4
+    assert by_year["2008"] > 0.6
+    assert by_year["2017"] < 0.05
 
 
 def dna(n_steps=2000):
@@ -236,7 +245,8 @@ def test_symbols_in_any_form_are_one_sequence():
         words,
     ]
     paths = [HMM(2, random_state=0).fit(own).predict(own) for own in forms]
-    assert agreement(paths[0], states) > 0.9 and all(agreement(own, paths[0]) == 1 for own in paths)
+    assert agreement(paths[0], states) > 0.9
+    assert all(agreement(own, paths[0]) == 1 for own in paths)
 
 
 def test_several_sequences_in_any_form():
@@ -256,7 +266,8 @@ def test_several_sequences_in_any_form():
 
     texts = ["".join("ACGT"[code] for code in part) for part in np.split(dna()[0], 10)]
     model = HMM(2, n_init=2, random_state=0).fit(texts)
-    assert len(model.predict(texts)) == 2000 and len(model.score_sequences(["AT", "AT", "AT", "AT"])) == 4
+    assert len(model.predict(texts)) == 2000
+    assert len(model.score_sequences(["AT", "AT", "AT", "AT"])) == 4
     with pytest.raises(InputError, match="Sequence 1 is empty"):
         model.predict(["ACGT", ""])
 
@@ -270,7 +281,8 @@ def test_a_large_alphabet(as_words, tmp_path):
     series = [f"w{code}" for code in symbols] if as_words else symbols[:, None]
     HMM(2, random_state=0).fit(series).save(tmp_path / "model")
     model = latentia.load(tmp_path / "model")
-    assert model.families_ == {"x0": "categorical"} and agreement(model.predict(series), states) > 0.95
+    assert model.families_ == {"x0": "categorical"}
+    assert agreement(model.predict(series), states) > 0.95
 
     shares = model.predict_proba(series).T @ pd.get_dummies(np.ravel(series))[model.levels_["x0"]].to_numpy()
     np.testing.assert_allclose(model.probabilities_, shares / shares.sum(axis=1, keepdims=True), atol=1e-5)
@@ -301,7 +313,8 @@ def test_left_to_right_reaches_the_start_from_equal_slices(n_states):
     for given in ({"init": structure}, {"transitions": "left_to_right"}):
         model = HMM(n_states, "gaussian", "diag", random_state=0, **given).fit(sequences)
         assert model.log_likelihood_ > sliced.log_likelihood_ - 1e-3
-        assert ((model.transmat_ > 0) == (structure["transmat"] > 0)).all() and model.startprob_[0] == 1
+        assert ((model.transmat_ > 0) == (structure["transmat"] > 0)).all()
+        assert model.startprob_[0] == 1
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -217,7 +217,8 @@ def test_the_fit_is_a_maximum_of_scipys_likelihood(name):
     model, rows = fitted(name), rows_of(name)
     parameters = model.parameters_
     best = log_likelihood(name, parameters, rows)
-    assert model.converged_ and never_falls(model.history_)
+    assert model.converged_
+    assert never_falls(model.history_)
     assert model.log_likelihood_ == pytest.approx(best, abs=1e-6)
     assert model.score_samples(rows).sum() == pytest.approx(best, abs=1e-6)
     assert model.n_parameters_ == sum(own.size for own in parameters.values()) - 1
@@ -262,10 +263,12 @@ def test_samples_have_the_expected_mean_and_files_keep_everything(name, tmp_path
 @pytest.mark.parametrize("name", ["gaussian", "student", "poisson", "inflated_poisson", "tobit"])
 def test_a_prior_draws_the_slopes_in(name):
     model = estimator(name, prior=CoefficientPrior(0.02)).fit(rows_of(name))
-    assert model.converged_ and never_falls(model.history_)
+    assert model.converged_
+    assert never_falls(model.history_)
     assert np.abs(model.coefficients_[..., 1:]).sum() < np.abs(fitted(name).coefficients_[..., 1:]).sum() / 2
     weak = estimator(name, prior="auto").fit(rows_of(name))
-    assert never_falls(weak.history_) and 0 < fitted(name).log_likelihood_ - weak.log_likelihood_ < 3
+    assert never_falls(weak.history_)
+    assert 0 < fitted(name).log_likelihood_ - weak.log_likelihood_ < 3
 
 
 @pytest.mark.parametrize(
@@ -274,7 +277,8 @@ def test_a_prior_draws_the_slopes_in(name):
 def test_fixed_values_stay(name, held):
     start = fitted(name).parameters_ | {held: 1.05 * fitted(name).parameters_[held]}
     model = estimator(name, init=start, fixed=held).fit(rows_of(name))
-    assert (model.parameters_[held] == start[held]).all() and never_falls(model.history_)
+    assert (model.parameters_[held] == start[held]).all()
+    assert never_falls(model.history_)
     assert model.n_parameters_ == fitted(name).n_parameters_ - start[held].size
 
 
@@ -315,7 +319,8 @@ def test_several_responses_with_blanks(structure, prior):
     model = Mixture(2, "gaussian", structure, predictors=[3], prior=prior, n_init=2, random_state=0).fit(
         np.c_[y, x]
     )
-    assert model.converged_ and never_falls(model.history_)
+    assert model.converged_
+    assert never_falls(model.history_)
 
     total, (means, covariances) = 0, (model.coefficients_ @ np.c_[np.ones(300), x].T, model.covariances_)
     covariances = covariances if covariances.ndim == 3 else covariances[..., None] * np.eye(3)
@@ -343,5 +348,6 @@ def test_a_step_that_overshoots_is_shortened():
     x = rng.normal(size=200)
     rows, far = np.c_[rng.random(200) < expit(x), x], {"coefficients": [[[3.0, -6.0]]]}
     model = Mixture(1, "bernoulli", predictors=[1], init=far, accelerate=False).fit(rows)
-    assert model.converged_ and never_falls(model.history_)
+    assert model.converged_
+    assert never_falls(model.history_)
     assert model.log_likelihood_ == pytest.approx(sm.Logit(rows[:, 0], sm.add_constant(x)).fit(disp=0).llf)

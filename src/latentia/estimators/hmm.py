@@ -276,7 +276,8 @@ class HMM(LatentEstimator[FittedChain]):
         Parameters
         ----------
         previous : array of shape (n_components,)
-            For live data: the last row of the previous result, to go on from.
+            For live data: the last row of the previous result, to go on from. With lags or changes, `X`
+            begins with the earlier rows that they need.
 
         Returns
         -------

@@ -91,6 +91,11 @@ class Schema:
         """By column."""
         return {own.name: own.change for own in self.fields if own.change}
 
+    @property
+    def n_leading(self) -> int:
+        """The first rows of a sequence, which only supply lags and an earlier level."""
+        return self.lags + bool(self.changes)
+
     def slots(self, *roles: Role) -> np.ndarray:
         return np.array([slot for slot, own in enumerate(self.fields) if own.role in roles], int)
 

@@ -9,6 +9,7 @@ import numpy as np
 from latentia.core.archive import Document
 from latentia.core.block import Block
 from latentia.core.domains import non_negative
+from latentia.core.errors import InputError, plural
 from latentia.core.section import Section
 from latentia.core.threads import serial_blas
 from latentia.families.columns import Role
@@ -119,6 +120,11 @@ class FittedChain(FittedTableModel[ChainParameters, ChainStatistics]):
 
     def filtered(self, block: Block, previous: np.ndarray | None = None) -> np.ndarray:
         """(rows, K): each state's probability given the rows so far, and `previous`, that one step before."""
+        if previous is not None and self.schema.n_leading >= block.n_rows:
+            raise InputError(
+                f"This model is conditional on {plural(self.schema.n_leading, 'earlier row')}. "
+                "Pass as many of the last rows again, before the new ones"
+            )
         return np.exp(self.model.forward(self.parameters, self.as_modelled(block), previous)[0])
 
     def predict(self, source: Input) -> np.ndarray:
