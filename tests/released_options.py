@@ -177,6 +177,16 @@ _gaussian = partial(GaussianMixture, 2, n_init=2)
 _bayesian = partial(BayesianGaussianMixture, 3, n_init=2)
 _mixture = partial(Mixture, 2, n_init=2)
 _hmm = partial(HMM, 2, n_init=2)
+_regressions = partial(Mixture, 2, predictors=["days", "site"], n_init=2)
+VISITS = pd.DataFrame(
+    {
+        "x": REALS[:, 0],
+        "y": CODED[:, 0],
+        "z": POSITIVES[:, 0] * (DAYS % 4 > 0),
+        "days": DAYS,
+        "site": np.tile(["north", "south", "west"], 40),
+    }
+)
 _vae = partial(VAE, 1, hidden_layer_sizes=(), max_iter=2)
 _STRUCTURES = ("full", "tied", "diag", "spherical")
 _FAMILY_ROWS = {
@@ -355,6 +365,21 @@ CASES |= {
     "mixture-hurdle-counts": case(_mixture(families.Hurdle("poisson")), COUNTS),
     "mixture-zero-inflated": case(_mixture(families.ZeroInflated("negative_binomial")), COUNTS),
     "hmm-censored": case(_hmm(families.Censored("gaussian", upper=4)), REALS),
+    "hmm-covariates": case(_hmm("student", covariates=[1], prior="auto"), REALS),
+    "hmm-lags-changes": case(_hmm("gaussian", lags=1, changes={0: "returns"}), POSITIVES),
+    "hmm-left-to-right": case(_hmm("poisson", transitions="left_to_right"), COUNTS, lengths=[20] * 6),
+    "mixture-predictors": case(
+        _regressions({"x": "gaussian", "y": "categorical", "z": families.Hurdle("gamma")}, prior="auto"),
+        VISITS,
+    ),
+    "mixture-groups-covariates": case(
+        _regressions(
+            {"x": families.Censored("gaussian", upper=4), "y": families.ZeroInflated("negative_binomial")},
+            covariates="age",
+            group="z",
+        ),
+        VISITS.assign(z=np.arange(120) // 5, age=np.repeat(DAYS[:24], 5), y=COUNTS[:, 0] * (DAYS > 10)),
+    ),
     "gaussian-factor": case(_gaussian(covariance_type="factor"), np.c_[REALS, POSITIVES]),
     "mixture-groups": case(Mixture("auto"), np.c_[np.exp(REALS), COUNTS]),
 }

@@ -316,3 +316,46 @@ def test_one_family_for_all_columns_but_the_excluded(facts):
     assert found["columns"] == dict.fromkeys(measured, "gaussian") | {"sex": "categorical"}
     assert found["covariance_type"] == "full"
     assert pd.read_csv("o.csv").species.equals(pd.read_csv(path).species)
+
+
+def test_cluster_with_predictors_covariates_and_groups(run, facts):
+    rng = np.random.default_rng(0)
+    age, patient = rng.normal(60, 10, 60).round(), np.tile(np.arange(60), 4)
+    recovers, week = rng.logistic(size=60) > (age - 60) / 8, np.repeat(np.arange(4), 60)
+    rows = pd.DataFrame({"Patient": [f"p{own}" for own in patient], "Age": age[patient], "Week": week})
+    rows["Pain"] = rng.normal(7 - 2 * recovers[patient] * week)
+    rows.to_csv("visits.csv", index=False)
+
+    options = ["--predictors", "week", "--covariates", "age", "--group", "patient", "--columns", "pain"]
+    found = facts("cluster", "visits.csv", *options, "--model", "m", "-o", "a.csv", "--report", "a.html")
+    assert (found["n_components"], found["columns"]) == (2, {"Pain": "gaussian"})
+    assert (found["predictor_names"], found["covariate_names"]) == (
+        ["intercept", "Week"],
+        ["intercept", "Age"],
+    )
+    np.testing.assert_allclose(found["parameters"]["coefficients"], [[[7, -2]], [[7, 0]]], atol=0.3)
+    assert agreement(pd.read_csv("a.csv").cluster, recovers[patient]) == 1
+    assert run("predict", "m", "visits.csv", "-o", "b.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("b.csv"), pd.read_csv("a.csv"))
+
+
+def test_regimes_of_a_newest_first_file_of_prices(run, facts):
+    is_wild = np.arange(600) // 100 % 2
+    prices = 50 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.004 + 0.03 * is_wild)))
+    rows = pd.DataFrame(
+        {"day": pd.date_range("2020-01-01", periods=600).strftime("%d/%m/%Y"), "close": prices}
+    )
+    rows.to_csv("forward.csv", index=False)
+    rows[::-1].to_csv("backward.csv", index=False)
+
+    forward = facts("regimes", "forward.csv", "-k", 2, "--returns", "--lags", 0)
+    found = facts("regimes", "backward.csv", "--columns", "close", "--model", "m", "-o", "a.csv")
+    assert found["log_likelihood"] == pytest.approx(forward["log_likelihood"], abs=1e-3)
+    assert all(words in " ".join(found["notes"]) for words in ("newest rows come first", "log returns"))
+    assert agreement(pd.read_csv("a.csv").state, is_wild[::-1]) > 0.97
+    assert run("predict", "m", "backward.csv", "-o", "b.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("b.csv"), pd.read_csv("a.csv"))
+
+    one_way = facts("regimes", "forward.csv", "-k", 2, "--changes", "--lags", 2, "--left-to-right")
+    assert one_way["predictor_names"] == ["intercept", "change in close[t-1]", "change in close[t-2]"]
+    assert one_way["parameters"]["transmat"][1] == [0, 1]

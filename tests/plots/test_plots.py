@@ -283,3 +283,32 @@ def test_blanks_shows_each_pattern_with_its_share(ax):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["Ozone", "Solar.R"]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["72.5%", "22.9%", "3.3%", "1.3%"]
     assert ax.collections[0].get_array().tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]
+
+
+def test_lines_are_each_components_means_per_unit_of_exposure(ax):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"x": rng.normal(size=300), "days": rng.integers(5, 9, 300), "site": ["a", "b", "b"] * 100}
+    )
+    rows["y"] = rng.poisson(rows.days * np.exp(np.where(rows.index % 2, rows.x, 1 - rows.x)))
+    model = Mixture(2, Poisson("days"), predictors=["site", "x"], **QUICK).fit(rows)
+    plots.lines(model, rows, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "y per days")
+    for drawn, (intercept, of_b, slope) in zip(ax.lines, model.coefficients_[:, 0], strict=True):
+        np.testing.assert_allclose(drawn.get_ydata(), np.exp(intercept + of_b + slope * drawn.get_xdata()))
+    assert ticks(plots.lines(model, rows, "site", ax=Figure().add_subplot()).xaxis) == ["a", "b"]
+    with pytest.raises(InputError, match="no predictor 'z'"):
+        plots.lines(model, rows, "z", ax=ax)
+
+
+@pytest.mark.parametrize("kind", [Mixture, HMM])
+def test_shares_follow_the_logit(kind, ax):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=300)
+    rows = np.c_[rng.normal(6 * (rng.logistic(size=300) < z)), z]
+    model = kind(2, "gaussian", covariates=[1], **QUICK).fit(rows)
+    drawn = plots.shares(model, rows, ax=ax).lines[1]
+    intercept, slope = (
+        model.weight_coefficients_[1] if kind is Mixture else model.transition_coefficients_[1, 1]
+    )
+    np.testing.assert_allclose(drawn.get_ydata(), stats.logistic.cdf(intercept + slope * drawn.get_xdata()))

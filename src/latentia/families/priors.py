@@ -137,6 +137,7 @@ class CoefficientPrior:
 
     @property
     def precision(self) -> float:
+        """The inverse of the variance."""
         return self.scale**-2
 
 

@@ -30,7 +30,7 @@ class _Pair(NamedTuple):
 
 
 class Forecast(_Pair):
-    """What `HMM.forecast` expects of the steps after each sequence's end.
+    """What `HMM.forecast` expects of the steps after each sequence's end. It also has `intervals`.
 
     Attributes
     ----------
@@ -38,8 +38,6 @@ class Forecast(_Pair):
         Each state's probability.
     means : dict of ndarrays of shape (n_sequences, n_steps)
         Each column's mean, or under "column = level" that level's probability.
-    intervals : dict of pairs of ndarrays of shape (n_sequences, n_steps)
-        For each column of numbers, the lower and the upper end of its prediction interval.
 
     Examples
     --------
@@ -54,7 +52,7 @@ class Forecast(_Pair):
 
     @cached_property
     def intervals(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """They are simulated when first asked for."""
+        """For each column of numbers, the lower and the upper ends, of shape (n_sequences, n_steps)."""
         return {name: (own[1], own[2]) for name, own in self._simulate().items() if len(own) > 1}
 
 

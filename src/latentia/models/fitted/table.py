@@ -193,7 +193,7 @@ class FittedTableModel(FittedModel[LP, LS, Dataset]):
     def equations(self) -> list[Equation]:
         """The regressions, if there are predictors or lags."""
         pairs = self.model.emissions.paired(Regression, take(self.parameters, 0).emissions)
-        labels = {own.name: own.label for own in self.schema.fields if own.family}
+        labels = {own.name: own.label for own in self.schema.fields[::-1]}  # The modelled field comes first.
         return [own for family, parameters in pairs for own in family.equations(parameters, labels)]
 
     @property

@@ -216,11 +216,11 @@ def undetermined_note(subject: str, design: Design, flags: np.ndarray) -> list[s
     """`flags` are for the standardised coefficients."""
     if not flags.any():
         return []
-    slopes = [design.names[place] for place in design.used[flags] if place]
+    if not (slopes := [design.names[place] for place in design.used[flags] if place]):
+        return [f"In {subject}, an outcome next to never occurs, so the size of its intercept means little."]
     return [
-        f"In {subject}, the rows do not determine the coefficient of {listing(slopes or ['intercept'], 5)}: "
-        'the outcomes are separated, or it hardly varies there. Its size means little, and prior="auto" '
-        "holds it in."
+        f"In {subject}, the rows do not determine the coefficient of {listing(slopes, 5)}: the outcomes are "
+        'separated, or it hardly varies there. Its size means little, and prior="auto" holds it in.'
     ]
 
 
