@@ -150,6 +150,8 @@ class Engine:
                 fall = -state.gains[run, 0] if stops[run] == Stop.OBJECTIVE_FELL else 0.0
                 penalty.n_collapsed[run] += collapse.rests_on_rounding(model, data, end, run, fall)
                 self.progress.record(collapse.N_PROBES * data.n_rows)
+            elif stops[run] == Stop.OBJECTIVE_FELL:  # Our own steps fall only on the brink of a collapse.
+                penalty.n_collapsed[run] = max(penalty.n_collapsed[run], 1)
             n_collapsed, handicap = int(penalty.n_collapsed[run]), float(penalty.handicap[run])
             batch.finished.append(Run(end, run, int(stops[run]), n_collapsed, handicap))
         batch.n_active = int((stops == 0).sum())

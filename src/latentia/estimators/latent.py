@@ -269,9 +269,16 @@ class LatentEstimator(EMEstimator[FittedTable]):
     def _bootstrap(self, source: Input, n_replicates: int, level: float, random_state: Seed) -> Bootstrap:
         fitted, count = self.model_, settings.whole_number("n_replicates", n_replicates, 2)
         refits = replicates(fitted, source, self._options(), count, self._generator(random_state))
-        return bootstrap(
+        found = bootstrap(
             self._as_attributes(fitted.parameters), map(self._as_attributes, refits), count, level
         )
+        predictors, covariates = fitted.schema.predictors, fitted.schema.covariates
+        designs = {
+            name: covariates if name in fitted.model.structure_domains else predictors
+            for name in found.estimates
+            if name.endswith("coefficients")
+        }
+        return replace(found, terms={name: design.names for name, design in designs.items() if design})
 
     def _as_attributes(self, parameters: LatentParameters) -> dict[str, np.ndarray]:
         """By the parameters' names, in the attributes' shapes."""

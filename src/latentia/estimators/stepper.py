@@ -9,6 +9,7 @@ from latentia.backends.numba.backend import evaluate
 from latentia.core.block import join
 from latentia.core.documentation import documented
 from latentia.core.domains import non_negative
+from latentia.core.errors import InputError
 from latentia.core.trees import take
 from latentia.inputs.opening import Input
 from latentia.models.fitted.mixture import FittedMixture
@@ -48,6 +49,10 @@ class Stepper:
     """
 
     def __init__(self, fitted: FittedMixture, source: Input) -> None:
+        if fitted.schema.covariates or fitted.schema.is_grouped:
+            raise InputError(
+                "The stepper is for independent rows with one set of shares, not covariates or groups"
+            )
         self._parameters, self._model = fitted.parameters, fitted.model
         self._block = join(fitted.blocks(source).collect(lambda block: block))
         self._evaluate()

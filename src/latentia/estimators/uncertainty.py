@@ -1,7 +1,7 @@
 """Bootstrap standard errors and intervals."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -27,6 +27,8 @@ class Bootstrap:
         Every refit.
     level : float
         The intervals' coverage.
+    terms : dict of lists of str
+        For coefficients, what those along the last axis multiply.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class Bootstrap:
     intervals: dict[str, tuple[np.ndarray, np.ndarray]]
     replicates: dict[str, np.ndarray]
     level: float
+    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         rows = []
@@ -51,7 +54,8 @@ class Bootstrap:
                 error, (low, high) = self.standard_errors[name][cell], self.intervals[name]
                 rows.append(
                     [
-                        f"{name}{list(cell)}",
+                        f"{name}{list(cell)}"
+                        + (f" {self.terms[name][cell[-1]]}" if name in self.terms else ""),
                         *(
                             figure(float(number), float(error))
                             for number in (estimate[cell], error, low[cell], high[cell])

@@ -5,6 +5,7 @@ get the full search.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, partial
@@ -154,8 +155,9 @@ class Selection:
                 self.contenders[size] = replace(earlier, stage=stage)
             return
         if earlier and earlier.standing < (found.standing[0], found.standing[1] - 0.01):
-            resumed = fitter.resume(earlier.fit.model, earlier.fit.run.parameters)
-            found = self._judged(replace(resumed, repairs=earlier.fit.repairs), size.structure, stage)
+            with suppress(NotFiniteError):  # It was ahead because it was collapsing.
+                resumed = fitter.resume(earlier.fit.model, earlier.fit.run.parameters)
+                found = self._judged(replace(resumed, repairs=earlier.fit.repairs), size.structure, stage)
         self.contenders[size] = found
 
     def _fitter_at(self, stage: Stage) -> Fitter:

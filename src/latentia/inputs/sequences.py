@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from latentia.core.block import steps_within
 from latentia.core.errors import InputError
 from latentia.core.types import PerRow, Rows
 from latentia.inputs.cells import Words
 from latentia.inputs.chunk import Chunk
+from latentia.inputs.direction import forward_in_time
 from latentia.inputs.opening import Input, open_input
 from latentia.inputs.times import may_be_dates, month_numbers
 
@@ -33,10 +33,7 @@ def open_sequences(
     source = open_input(X, n_jobs, np.array([0, 2**62]) if bounds is None else bounds)
     if bounds is not None and bounds[-1] != source.n_rows:
         raise InputError(f"lengths sum to {bounds[-1]}, but there are {source.n_rows} rows")
-    if source.in_memory and noun == "sequence" and bounds is None and time_column is None:
-        source = _forward_in_time(source.map(lambda chunk: _arranged(chunk, id_column, None)))
-        bounds = source.head.bounds
-    elif source.in_memory:
+    if source.in_memory:
         source = source.map(
             lambda chunk: (
                 replace(chunk, bounds=bounds)
@@ -47,12 +44,14 @@ def open_sequences(
         bounds = source.head.bounds
     else:
         source = _arranged_in_parts(source, id_column, time_column, noun)
+    if noun == "sequence" and time_column is None:
+        source = forward_in_time(source)
     if weights is not None and bounds is not None and np.asarray(weights).shape == (len(bounds) - 1,):
         weights = np.repeat(np.asarray(weights), np.diff(bounds))
         if source.head.order is not None:
             weights[source.head.order] = weights.copy()
     source = replace(source, reserved=tuple(name for name in (id_column, time_column) if name is not None))
-    return source.with_rows(weights, labels).map(partial(_one_weight_each, noun))
+    return source.with_rows(weights, labels).map(partial(_checked, noun))
 
 
 def _bounds_of(lengths: ArrayLike) -> np.ndarray:
@@ -64,37 +63,6 @@ def _bounds_of(lengths: ArrayLike) -> np.ndarray:
     ):
         raise InputError("lengths must be a list of whole numbers, each at least 1")
     return np.r_[0, np.cumsum(lengths, dtype=np.int64)]
-
-
-def _forward_in_time(source: Input) -> Input:
-    """Turn the sequences round if a column of dates shows that each begins with its newest row."""
-    chunk = source.head
-    bounds, order = np.asarray(chunk.bounds), np.arange(chunk.n_rows) if chunk.order is None else chunk.order
-    steps, lengths = steps_within(bounds), np.diff(bounds)
-    for place in range(len(chunk.names)) if chunk.is_frame and lengths.max() > 2 else ():
-        if (dates := _dates(chunk, place, lengths.max())) is None:
-            continue
-        gaps = np.diff(dates[order])[steps[1:] > 0]
-        if (gaps > 0).all():
-            break
-        if not (gaps > 0).any() and (gaps < 0).mean() > 0.5:
-            turned = partial(replace, order=order[np.repeat(bounds[1:], lengths) - 1 - steps])
-            note = f"By {chunk.title(place)!r} the newest rows come first, so they were put in time order."
-            return replace(source.map(turned), notes=(note,))
-    return source
-
-
-def _dates(chunk: Chunk, place: int, n_steps: int) -> np.ndarray | None:
-    """A column of dates as numbers, with NaN for blanks."""
-    try:
-        cells = chunk.cells(place)
-        if isinstance(cells, Words) and 2 * len(cells.levels) > n_steps:
-            cells = chunk.parsed(place)
-    except InputError:  # What cannot be read as dates gives no order.
-        return None
-    if isinstance(cells, Words) or cells.dtype.kind != "M":
-        return None
-    return np.where(np.isnat(cells), np.nan, cells.astype(np.int64))
 
 
 def _arranged(
@@ -173,9 +141,17 @@ def _arranged_in_parts(
     return source.map(lambda chunk: _arranged(chunk, id_column, time_column, noun))
 
 
-def _one_weight_each(noun: str, chunk: Chunk) -> Chunk:
+def _checked(noun: str, chunk: Chunk) -> Chunk:
     if chunk.weights is not None and chunk.bounds is not None:
         weights = chunk.weights if chunk.order is None else chunk.weights[chunk.order]
         if (weights != np.repeat(weights[chunk.bounds[:-1]], np.diff(chunk.bounds))).any():
             raise InputError(f"The rows of a {noun} must share one weight")
+    if noun == "group" and chunk.labels is not None and chunk.bounds is not None and chunk.order is not None:
+        labels = chunk.labels[chunk.order]
+        highest = np.repeat(np.maximum.reduceat(labels, chunk.bounds[:-1]), np.diff(chunk.bounds))
+        if (differs := (labels >= 0) & (labels < highest)).any():
+            row = chunk.first_row + chunk.order[differs.argmax()]
+            raise InputError(
+                f"Row {row} has another label than the rest of its group, which shares one component"
+            )
     return chunk

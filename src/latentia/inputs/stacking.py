@@ -1,7 +1,7 @@
 """Sequences as people hold them, stacked into rows with lengths."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import narwhals as nw
@@ -20,6 +20,10 @@ _LONGEST_ROW = 20  # Among arrays of one length, longer ones are sequences and n
 
 def stacked(X: Rows, fitted: "Schema | None", has_lengths: bool) -> tuple[Rows, np.ndarray | None]:
     """The rows, and the sequences' lengths if the form of `X` gives them. A `fitted` model settles doubts."""
+    if isinstance(X, Iterator):
+        return stacked(list(X), fitted, has_lengths)
+    if isinstance(X, bytes):
+        return _column(list(X.strip().decode("latin-1"))), None
     if isinstance(X, str):
         return (X, None) if _is_file(X) else (_column(list(X.strip())), None)
     if (

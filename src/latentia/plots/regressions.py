@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # help() then shows the types' short names.
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from latentia.core.block import Block
 from latentia.core.documentation import documented
 from latentia.core.errors import InputError, listing
+from latentia.core.levels import Level
 from latentia.core.types import Rows
 from latentia.estimators.latent import TableEstimator
 from latentia.families.columns import Role
@@ -63,6 +64,8 @@ def lines(
     block = thinned(fitted, source)
     available = columns_of(model, block)
     y = available[0] if column is None else named(fitted, available, column)
+    if not has_line(y.levels):
+        raise InputError(f"Column {y.name!r} has several unordered levels, which have no mean to draw")
     slopes = np.vstack([own.coefficients for own in fitted.equations if own.column == y.name])
     slot = _chosen(fitted, Role.PREDICTOR, predictor, design, slopes)
     field, cells = fitted.schema.fields[slot], fitted.schema.decoded(block.all_columns())
@@ -133,6 +136,10 @@ def shares(model: TableEstimator, X: Rows, covariate: Hashable | None = None, ax
     style.legend(ax, fitted.noun, fitted.n_components)
     style.note(ax, _others(fitted, Role.COVARIATE))
     return ax
+
+
+def has_line(levels: Sequence[Level] | None) -> bool:
+    return levels is None or len(levels) <= 2 or not any(isinstance(level, str) for level in levels)
 
 
 def _chosen(

@@ -20,6 +20,7 @@ from latentia.estimators.latent import LatentEstimator, TableEstimator
 from latentia.estimators.topic_base import TopicEstimator
 from latentia.plots import glossary, style
 from latentia.plots.columns import has_marginals
+from latentia.plots.regressions import has_line
 from latentia.report.page import Picture
 
 _MOST_RESPONSES = 4
@@ -93,7 +94,8 @@ def _of_components(model: TableEstimator, X: Rows | None, sample_weight: PerRow)
             yield _picture(plots.regimes, model, X)
         elif len(model.families_) > 1 and not schema.predictors:
             yield _picture(plots.clusters, model, X)
-        for name in list(model.families_)[:_MOST_RESPONSES] if schema.predictors else ():
+        responses = [name for name in model.families_ if has_line(model.levels_.get(name))]
+        for name in responses[:_MOST_RESPONSES] if schema.predictors else ():
             yield _picture(plots.lines, model, X, column=name)
         if is_several and schema.covariates:
             yield _picture(plots.shares, model, X)

@@ -24,6 +24,7 @@ from latentia.families.base import mean_and_deviation
 from latentia.families.regression.newton import NormalEquations
 
 MOST_TERMS = 500
+_WILD = 20  # Times the middle four fifths of the values, for their standard deviation.
 _ALIASED = 1e-10  # A term with less than this share of its variance to itself is the earlier ones'.
 
 
@@ -57,6 +58,12 @@ class Design:
         spread = np.sqrt(np.maximum(covariance.diagonal(), 0)) * rough.spread
         varies = (covariance.diagonal() > _ALIASED * gram.diagonal()[1:]) & (spread > 1e-14 * np.abs(centre))
         kept = _independent(covariance, varies)
+        # One wild value would leave the other rows of a predictor all but equal.
+        low, middle, high = np.quantile(
+            raw.matrix(pool)[1:, :: max(pool.n_rows // 1000, 1)], [0.1, 0.5, 0.9], axis=1
+        )
+        is_wild = raw._is_number & (high > low) & (spread > _WILD * (high - low))
+        centre, spread = np.where(is_wild, middle, centre), np.where(is_wild, high - low, spread)
         return cls(raw.terms, centre, np.where(raw._is_number & kept, spread, 1), kept)
 
     def saved(self) -> Document:

@@ -105,6 +105,8 @@ class LinearRegression(Regression[Arrays, Statistics], Shrinkable[Arrays, Statis
         residual += self._prior_scatter(lines) / np.maximum(moments.weight, 1e-200)[..., None, None]
         least = _ROUNDING * algebra.diagonal(moments.covariance)[..., n_given:]
         residual = algebra.plus_diagonal(residual, np.maximum(least - algebra.diagonal(residual), 0))
+        if len(self.columns) > 1 and (is_exact := algebra.below(residual, least / 2)).any():
+            residual = algebra.raise_to(residual, least[is_exact][None], is_exact)
 
         # To the family, the residuals are deviations from its means.
         residual = algebra.diagonal(residual) if self.is_diagonal else (residual + residual.mT) / 2

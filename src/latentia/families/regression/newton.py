@@ -6,7 +6,7 @@ import numpy as np
 
 from latentia.backends.numba.matrices import whiteners
 
-# Of the largest curvature. A direction with less, such as an unused level's, stays where it is.
+# Of a coefficient's own curvature and the intercept's. An unused level's then stays where it is.
 _DAMPING = 1e-11
 _UNDETERMINED = 50.0  # A standard error on the link's scale, for each standard deviation of a predictor.
 
@@ -44,8 +44,9 @@ class NormalEquations:
         return ~((self._whitener() ** 2).sum(axis=-2) * row_weight < _UNDETERMINED**2)
 
     def _whitener(self) -> np.ndarray:
-        largest = self.matrix.diagonal(axis1=-2, axis2=-1).max(axis=-1)[..., None, None]
-        return whiteners(self.matrix + (_DAMPING * largest + 1e-100) * np.eye(self.vector.shape[-1]))[0]
+        own = self.matrix.diagonal(axis1=-2, axis2=-1)
+        damping = _DAMPING * (own + own[..., :1]) + 1e-100
+        return whiteners(self.matrix + damping[..., None] * np.eye(own.shape[-1]))[0]
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ _FEW_LEVELS = 7
 _MOST_ROWS = 4000  # That are evidence for one column.
 _MOST_SCALED = 200  # Columns. More are one kind of measurement, which should stay on one scale.
 _LARGEST_RATE = 200
+_OFTEN_STILL = 0.15  # Fewer steps with no change are days on which a market is closed, and no regime.
 _UNORDERED = "levels whose order the components do not follow"
 POISSON = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
 
@@ -54,6 +55,8 @@ def at_first_sight(plan: Plan, cells: Cells) -> Plan:
     for place in automatic(plan, "gaussian"):
         values, weights = cells.seen(place, whole)
         points = scales.spikes(values, weights[0])
+        if place in plan.conditions.changes and np.isin(values, points).mean() < _OFTEN_STILL:
+            points = ()
         choices[place] = choices[place]._replace(recoding=choices[place].recoding._replace(points=points))
     plan = _judged(replace(plan, choices=choices), cells, whole, frozenset())
     dependent, related = _linear_relations(plan, cells)

@@ -22,8 +22,8 @@ _HORIZON, _FEWEST_MOVES = 8, 30
 _SPREADING = (
     1.8  # A move over the horizon against one step: 2.83 for a random walk, 1 for noise around levels.
 )
-# Dickey and Fuller's statistic is lower in 5% of random walks. For what looks like a price, in 0.1%.
-_UNIT_ROOT = {False: -2.86, True: -4.1}
+# Dickey and Fuller's statistic is lower in 5% of random walks. For what looks like a price, in 1%.
+_UNIT_ROOT = {False: -2.86, True: -3.43}
 _AS_PROPORTIONAL = 0.1  # In log-likelihood for each row. Real prices' wild spells often come at low levels.
 # Lags
 _MOST_LAGS, _MOST_TERMS, _MOST_FIRST_TERMS = 12, 24, 64
@@ -31,6 +31,7 @@ _VERY_STRONG = 10.0  # Evidence, in BIC, as Kass and Raftery grade it.
 _APART, _LEAST_LEVEL = 4.0, 0.03  # Between levels, in standard deviations; and a level's share of the rows.
 _ROWS_FOR_TERM, _STEPS_FOR_LAG = 10, 5
 _STRETCH = 25  # Steps over which an autocorrelation is taken, since regimes' own may cancel in the whole.
+_EXACT = 1e-7  # Of a variance.
 _SURE = 4.0  # Standard errors.
 
 
@@ -125,9 +126,9 @@ def _rival_lags(plan: Plan, cells: Cells, bounds: np.ndarray) -> list[Rival]:
     )
     if not (places and most and all(kind_for(own.recoding.family) for own in plain.choices.values())):
         return []
-    values = _centred(cells.of(places))
+    values = _centred(cells.of(automatic(plain, "gaussian", "poisson", "negative_binomial")))
     order = _order(values, bounds, most)
-    if not (order or _follows_in_stretches(values)):
+    if order is None or not (order or _follows_in_stretches(values)):
         return []
     return [
         Rival(replace(own, conditions=replace(own.conditions, lags=lags)), LEAST_GAIN)
@@ -169,8 +170,8 @@ def _centred(values: np.ndarray) -> np.ndarray:
     return values / (values.std(axis=1, keepdims=True) + 1e-300)
 
 
-def _order(values: np.ndarray, bounds: np.ndarray, most: int) -> int:
-    """Of the vector autoregression with the best BIC, once each lag has paid a least gain."""
+def _order(values: np.ndarray, bounds: np.ndarray, most: int) -> int | None:
+    """Of the vector autoregression with the best BIC and a least gain. None if the past fixes a column."""
     rows, size = np.flatnonzero(steps_within(bounds) >= most), len(values)
     stacked = np.vstack([values[:, rows - lag] for lag in [*range(1, most + 1), 0]])
     # In a Cholesky factor, each lag's columns hold what it explains beyond the earlier lags.
@@ -178,8 +179,9 @@ def _order(values: np.ndarray, bounds: np.ndarray, most: int) -> int:
         -size:
     ]
     cost = size * size * np.log(len(rows)) / len(rows) + LEAST_GAIN / 2
-    left = (parts[:, lags * size :] for lags in range(most + 1))
-    return int(np.argmin([np.linalg.slogdet(own @ own.T)[1] + lags * cost for lags, own in enumerate(left)]))
+    left = [own @ own.T for own in (parts[:, lags * size :] for lags in range(most + 1))]
+    order = int(np.argmin([np.linalg.slogdet(own)[1] + lags * cost for lags, own in enumerate(left)]))
+    return None if np.linalg.eigvalsh(left[order])[0] < _EXACT * np.linalg.eigvalsh(left[0])[0] else order
 
 
 def _follows_in_stretches(values: np.ndarray) -> bool:

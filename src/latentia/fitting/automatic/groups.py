@@ -39,6 +39,7 @@ _FEWEST_ROWS, _SMALL = 2.9, 0.03  # In any group, and the share below which it m
 _MOST_READABLE, _REALLY_SEPARATE = 10, 4.0  # More groups than that must all be this far apart.
 _CONCENTRIC, _ALONE = 1.0, 7.0  # Separations below which two share a centre, and above which none is doubted.
 _CLEARER = 1.0
+_CONFUSED_GROUPS, _LAST_CLASS = 1.5, 0.1  # Against what states may share; and its least part of all the gain.
 
 # Segments, where one group has nearly all the rows
 _NEARLY_ALL, _LARGEST_SEGMENT = 0.95, 0.9
@@ -127,11 +128,19 @@ class GroupSelection(Selection):
 
     def ranked(self) -> list[Size]:
         """The best of each number of components, the leader first."""
-        while self.contenders[leader := self._ranking()[0]].stage < Stage.FINAL:
-            self._settle(leader)
+        while size := self._unsettled():
+            self._settle(size)
         ranking = self._ranking()
         by_count = {size.n_components: size for size in ranking[::-1]}
         return sorted(by_count.values(), key=ranking.index)
+
+    def _unsettled(self) -> Size | None:
+        """The leader. Where that is one state, also two, which part slowly if they differ only in spread."""
+        leader, best = self._ranking()[0], super()._ranking()
+        sizes = [leader]
+        if leader.n_components == 1 and not self._has_clouds:
+            sizes += [size for size in best[: best.index(leader)] if size.n_components == 2][:1]
+        return next((size for size in sizes if self.contenders[size].stage < Stage.FINAL), None)
 
     def _settle(self, size: Size) -> None:
         """Take a leader to its optimum, and seek a better one. That must not cost it its groups."""
@@ -153,16 +162,17 @@ class GroupSelection(Selection):
         block = self.fitter.survey.distinct_rows
         if block.bounds is None:
             return are_distinct_lines(fit.model, fit.run.parameters, block, separation)
-        # Brief states in long tails, or in what an autoregression leaves, are only outliers or jumps.
         given, statistics = self.conditions, fit.run.statistics
-        must_persist = given.lags or given.changes or given.has_long_tails
-        if (
-            must_persist
-            and size.n_components > 1
-            and isinstance(statistics, ChainStatistics)
-            and not given.covariates
-        ):
-            return separation.is_unconfused and is_persistent(statistics.transitions[0])
+        if size.n_components == 1:
+            return True
+        if not isinstance(statistics, ChainStatistics):
+            has_members = statistics.members.min() >= _FEWEST_ROWS * fit.model.row_weight
+            return bool(has_members and np.triu(separation.confusion, 1).max() <= _CONFUSED_GROUPS)
+        # Brief states in long tails, or in what an autoregression leaves, are only outliers or jumps.
+        if (given.lags or given.changes or given.has_long_tails) and not given.covariates:
+            # Calm and volatile spells shade into each other, so a first split of changes need only last.
+            is_clear = separation.is_unconfused or (bool(given.changes) and size.n_components == 2)
+            return is_clear and is_persistent(statistics.transitions[0])
         return separation.is_unconfused
 
     def notes(self, chosen: Size) -> tuple[str, ...]:
@@ -200,11 +210,25 @@ class GroupSelection(Selection):
     def _has_groups(self, size: Size, ranking: list[Size]) -> bool:
         if self.conditions.covariates and size.n_components == 2:  # With one, they have nothing to explain.
             return True
+        if self.conditions.is_grouped and self._only_refines(size):
+            return False
         return (
             self.is_distinct(size)
             and (size.n_components <= _MOST_READABLE or self._separation(size).least >= _REALLY_SEPARATE)
             and not self._is_artefact(size, ranking)
         )
+
+    def _only_refines(self, size: Size) -> bool:
+        """Whether its last class adds little. Long groups can be told apart however finely they are cut."""
+        best = [
+            min(
+                (own.value for other, own in self.contenders.items() if other.n_components == count),
+                default=np.nan,
+            )
+            for count in (1, size.n_components - 1)
+        ]
+        value = self.contenders[size].value
+        return best[1] - value < _LAST_CLASS * (best[0] - value) and not self._separation(size).is_distinct
 
     def _is_artefact(self, size: Size, ranking: list[Size]) -> bool:
         """Whether it stands apart only by a structure that misfits, as better fits of its size show."""

@@ -1,16 +1,20 @@
 """The families of automatic columns that are regressed, whose shape their predictors may explain."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from latentia.core.trees import take
+from latentia.families.regression.base import Regression
 from latentia.families.wrappers.recoded import recoding_of
 from latentia.fitting.automatic.columns import LEAST_GAIN, POISSON, Cells, automatic
-from latentia.fitting.automatic.rivals import Contest, Rival
+from latentia.fitting.automatic.rivals import Contest, Entry, Rival
 from latentia.inputs.layout import Choice, Plan
 
 _MOST_CODES = 3  # With more, ordered numbers are regressed as they are.
 _MOST_CONTESTED = 4  # Columns.
+_WORST_ERROR = 2.0  # Times the variance.
 _SKEWED = 0.5  # Of the mean. Values that vary less look the same in logs.
 _MEASURED = Choice(recoding_of("gaussian"), "measurements", None)
 _OVERDISPERSED = Choice(recoding_of("negative_binomial"), "counts that vary more than Poisson's", None)
@@ -40,13 +44,13 @@ def with_best_families(contest: Contest, cells: Cells) -> Plan | None:
     """None if the fit's own hold."""
     plan = contest.rows.plan
     choices = dict(plan.choices)
-    for rivals in _rival_families(plan, cells):
-        if winner := contest.winner(rivals):
-            choices |= {place: own for place, own in winner.choices.items() if own is not plan.choices[place]}
+    for place, rivals in _rival_families(plan, cells):
+        if winner := contest.winner(rivals, partial(_predicts, plan.names[place])):
+            choices[place] = winner.choices[place]
     return None if choices == plan.choices else replace(plan, choices=choices)
 
 
-def _rival_families(plan: Plan, cells: Cells) -> list[list[Rival]]:
+def _rival_families(plan: Plan, cells: Cells) -> list[tuple[int, list[Rival]]]:
     """For each of the first few columns that have any."""
     found = []
     for place in automatic(plan, "gaussian", "negative_binomial"):
@@ -69,7 +73,28 @@ def _rival_families(plan: Plan, cells: Cells) -> list[list[Rival]]:
         else:
             choices = []
         if choices:
-            found.append(
-                [Rival(replace(plan, choices=plan.choices | {place: new}), margin) for new, margin in choices]
-            )
+            rivals = [
+                Rival(replace(plan, choices=plan.choices | {place: new}), margin) for new, margin in choices
+            ]
+            found.append((place, rivals))
     return found[:_MOST_CONTESTED]
+
+
+def _predicts(name: str, entry: Entry) -> bool:
+    """Whether a regression's means are about as near to the column as its own mean is.
+
+    Beside a skewed predictor, a log link may fit most rows best and give a few of them absurd means.
+    """
+    block, size = (
+        entry.data.block,
+        1 if entry.data.block.labels is None else int(entry.data.block.labels.max()) + 1,
+    )
+    _, model, run = entry.fit(max(size, 1))
+    pairs = model.emissions.paired(Regression, take(run.parameters, 0).emissions)
+    family, own = next(pair for pair in pairs if name in pair[0].columns.names)
+    column = family.columns.names.index(name)
+    values = block.columns(family.columns.index[[column]])[0]
+    with np.errstate(all="ignore"):
+        blanked = block.blanked(family.columns.index[[column]])
+        means = family.expected(own, blanked, column, model.responsibilities(run.parameters, block))[0]
+        return bool(np.nanmean((values - means) ** 2) < _WORST_ERROR * np.nanvar(values))

@@ -13,6 +13,7 @@ import numpy as np
 from latentia.backends.dataset import Dataset
 from latentia.core.block import Block
 from latentia.core.errors import InputError
+from latentia.core.sources import MemorySource
 from latentia.core.trees import concatenate
 from latentia.engine.loop import Engine
 from latentia.engine.race import Race
@@ -21,6 +22,7 @@ from latentia.families.columns import Role
 from latentia.fitting.screening.preparation import Prepared
 from latentia.fitting.screening.survey import thinned
 from latentia.fitting.search.searcher import TableRun
+from latentia.inputs.chunk import Chunk
 from latentia.inputs.layout import Plan
 from latentia.inputs.opening import Input
 from latentia.models.latents.base import LatentParameters
@@ -41,6 +43,7 @@ class Result(NamedTuple):
     """A rough fit."""
 
     value: float  # BIC, with the rival's margin. Infinite for a collapse.
+    model: TableModel
     run: TableRun
 
 
@@ -65,7 +68,9 @@ class Entry:
         run = Engine(_ROUGH).climb(model, data, concatenate(starts), Race(last_cull=7))[0]
         value = information("bic", run.score, model.n_parameters(run.parameters), data.total_weight)
         return Result(
-            value + 2 * self.rival.margin * data.total_weight if run.rank.soundness >= 0 else np.inf, run
+            value + 2 * self.rival.margin * data.total_weight if run.rank.soundness >= 0 else np.inf,
+            model,
+            run,
         )
 
 
@@ -98,28 +103,34 @@ class Contest:
         """The fit's responsibilities for the rows of its own entry."""
         return self.model.responsibilities(self.parameters, own.data.block)
 
-    def winner(self, rivals: Sequence[Rival]) -> Plan | None:
+    def winner(self, rivals: Sequence[Rival], is_sane: Callable[[Entry], bool]) -> Plan | None:
         """Each plan is tried with the fit's own components, and with fewer. None if the fit's plan holds."""
         if not (entries := self.entries(rivals)):
             return None
         shares = self.shares(entries[0])
         fewer = range(max(self.rows.survey.largest_label + 1, 1), min(len(shares), 3))
-        values = [
-            min(own.fit(len(shares), shares, 0).value, *(own.fit(count).value for count in fewer), np.inf)
-            for own in entries
-        ]
-        return entries[best].rival.plan if (best := int(np.argmin(values))) else None
+
+        def value(entry: Entry) -> float:
+            return min(own.value for own in [entry.fit(len(shares), shares, 0), *map(entry.fit, fewer)])
+
+        best = next(own for own in sorted(entries, key=value) if own is entries[0] or is_sane(own))
+        return None if best is entries[0] else best.rival.plan
 
 
 def _sampled(rows: Prepared) -> Input:
-    """Out of memory, it is drawn from the first chunk."""
-    source = rows.source
-    chunk = source.head if source.in_memory else source.chunks.fold(lambda own: own, lambda first, _: first)
-    order = np.arange(chunk.n_rows) if chunk.order is None else chunk.order
-    numbers = Block(np.empty((0, chunk.n_rows)), bounds=chunk.bounds, positions=order)
-    picked = thinned(numbers, _SAMPLE / chunk.n_rows, 0, rows.survey.window)
-    sample = replace(chunk, order=picked.row_numbers, bounds=picked.bounds)
-    return replace(Input.of(sample, 1), n_rows=picked.n_rows)
+    """Out of memory, it is drawn from the first chunks."""
+
+    def enough(first: list[Chunk], more: list[Chunk]) -> list[Chunk]:
+        return first if sum(own.n_rows for own in first) >= 10 * _SAMPLE else first + more
+
+    chunks, samples = rows.source.chunks.fold(lambda own: [own], enough), []
+    for chunk in chunks:
+        order = np.arange(chunk.n_rows) if chunk.order is None else chunk.order
+        numbers = Block(np.empty((0, chunk.n_rows)), bounds=chunk.bounds, positions=chunk.first_row + order)
+        picked = thinned(numbers, _SAMPLE / sum(own.n_rows for own in chunks), 0, rows.survey.window)
+        samples.append(replace(chunk, order=picked.row_numbers - chunk.first_row, bounds=picked.bounds))
+    samples = [own for own in samples if own.n_taken]
+    return Input(MemorySource(samples, 1), sum(own.n_taken for own in samples), rows.source.head)
 
 
 def _common_rows(candidates: Sequence[Prepared], set_aside: np.ndarray) -> list[Block]:

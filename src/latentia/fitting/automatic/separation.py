@@ -150,7 +150,7 @@ def is_persistent(transitions: np.ndarray) -> bool:
     """From the counts (K, K) of moves: whether each state follows itself far more often than by chance."""
     visits = transitions.sum(axis=1) + 1e-300
     by_chance = visits / visits.sum()
-    return bool((transitions.diagonal() / visits - by_chance >= _PERSISTENT * (1 - by_chance)).all())
+    return bool(np.all(transitions.diagonal() / visits - by_chance >= _PERSISTENT * (1 - by_chance)))
 
 
 def clumps(geometry: Geometry, cells: np.ndarray) -> np.ndarray:

@@ -98,6 +98,7 @@ def prepare(
             )
         )
         survey = look(without_rows(layout.schema, blocks, set_aside))
+        layout = replace(layout, schema=conditions.with_designs(layout.schema, survey))
         families = _bound(layout.groups, survey.pool)
     kept, dependences, left_out = [], [], dict(layout.schema.left_out)
     for family in families:

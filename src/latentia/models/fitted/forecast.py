@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from latentia.core.block import Block, join
-from latentia.core.errors import InputError
+from latentia.core.errors import InputError, plural
 from latentia.core.types import Rows
 from latentia.families.columns import Role
 from latentia.inputs.chunk import Chunk
@@ -106,8 +106,13 @@ def _ahead(fitted: "FittedChain", last_rows: Block, n_steps: int, future: np.nda
     values = fitted.typical_rows(bounds[-1])
     lagged, sources = lag_sources(schema)
     values[lagged, ::n_steps] = schema.decoded(last_rows.all_columns())[sources]
-    if np.isnan(values[lagged]).any():
-        raise InputError("A forecast goes on from each sequence's last rows, and one of them has a blank")
+    if len(blanks := np.argwhere(np.isnan(values[lagged, ::n_steps]))):
+        line, sequence = blanks[0]
+        name = schema.fields[lagged[line]].name
+        raise InputError(
+            f"A forecast goes on from the last {plural(schema.n_leading, 'value')} of {name!r}, which "
+            f"sequence {sequence} lacks. Fill the blanks from `expected`, or end the sequence before them"
+        )
 
     if given := [
         slot for slot in schema.slots(Role.PREDICTOR, Role.COVARIATE) if not schema.fields[slot].lag
