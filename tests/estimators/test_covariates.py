@@ -260,6 +260,39 @@ def test_the_defaults_choose_the_family_and_the_number_of_lines(draw, family, n_
     assert (model.families_["x0"], model.n_components_) == (family, n_lines)
 
 
+def test_pieces_of_one_curve_are_named():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, 200)
+    with pytest.warns(FitWarning, match="different ranges of 'x1', so they may be pieces of one curve"):
+        Mixture(2, "gaussian", predictors=[1], random_state=0).fit(np.c_[rng.normal(np.abs(x), 0.1), x])
+
+
+@quiet
+def test_a_log_link_with_absurd_means_is_not_chosen():
+    rng = np.random.default_rng(0)
+    labour = rng.lognormal(4, 1.3, 500)
+    rows = pd.DataFrame({"output": labour * rng.lognormal(0, 0.5, 500), "labour": labour})
+    assert Mixture(1, predictors="labour").fit(rows).expected(rows).output.max() < 2 * rows.output.max()
+
+
+def test_the_summary_gives_the_rows_shares_and_not_those_at_the_average_predictor():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    rows = pd.DataFrame({"sold": (rng.logistic(size=1000) < 3 * x - 3) * 1, "x": x})
+    model = Mixture(1, "bernoulli", predictors="x").fit(rows)
+    assert ["sold", f"{rows.sold.mean():.0%}"] in [line.split() for line in model.summary().splitlines()]
+    assert "coefficients[0, 0, 1] x" in str(model.bootstrap(rows, 3))
+
+
+def test_a_group_has_one_label_and_no_stepper():
+    rows = pd.DataFrame({"y": np.random.default_rng(0).normal(size=40), "unit": np.arange(40) // 4})
+    model = Mixture(2, "gaussian", group="unit", n_init=1, random_state=0)
+    with pytest.raises(InputError, match="another label than the rest of its group"):
+        model.fit(rows, labels=np.r_[0, 1, np.full(38, -1)])
+    with pytest.raises(InputError, match="not covariates or groups"):
+        model.stepper(rows)
+
+
 @quiet
 def test_expected_without_predictors_is_each_cells_mean_given_the_others():
     rng = np.random.default_rng(0)

@@ -214,6 +214,16 @@ def test_prices_get_regimes_of_their_changes():
     assert "changes" not in HMM(2, lags=0, n_init=1, random_state=0).fit(prices).arguments_
 
 
+def test_days_on_which_a_market_is_closed_are_no_regime():
+    states, rng = regimes(1200)
+    is_open = rng.random((1200, 1)) > 0.04
+    returns = rng.normal(size=(1200, 2)) * np.array([0.008, 0.016])[states, None] * is_open
+    prices = 100 * np.exp(returns.cumsum(axis=0))
+    model = HMM("auto", random_state=0).fit(prices)
+    assert model.n_components_ == 2
+    assert agreement(model.predict(prices), states) > 0.7
+
+
 @needs_shared
 def test_the_sp500_has_calm_and_volatile_spells():
     closes = table("messy/sp500_daily.csv.gz")
@@ -327,6 +337,24 @@ def test_the_newest_rows_first_are_put_in_time_order(as_text):
         model = HMM(3, {"y": "gaussian"}, n_init=2, random_state=0).fit(rows[::-1])
     np.testing.assert_allclose(model.transmat_, forward.transmat_)
     assert (model.predict(rows[::-1]) == forward.predict(rows)[::-1]).all()
+
+
+@pytest.mark.parametrize("form", ["index", "list", "file"])
+def test_the_newest_rows_first_in_other_forms(form, tmp_path):
+    rows = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=90), "unit": 1})
+    rows["y"] = np.random.default_rng(0).normal(np.tile(np.repeat([0, 5, 10], 5), 6))
+    rows[::-1].to_parquet(tmp_path / "rows.parquet", index=False)
+    given = {"index": rows[::-1].set_index("day"), "list": [rows[::-1]], "file": tmp_path / "rows.parquet"}
+    model = HMM(3, {"y": "gaussian"}, id="unit" if form == "file" else None, n_init=2, random_state=0)
+    low, middle, high = model.fit(given[form]).means_.ravel().argsort()
+    assert model.transmat_[low, middle] > 0.15 > 0.01 > model.transmat_[low, high]
+
+
+def test_a_forecast_needs_the_values_that_it_goes_on_from():
+    values = autoregression(np.random.default_rng(0).normal(size=80), 0.7)
+    model = HMM(1, "gaussian", lags=1).fit(values)
+    with pytest.raises(InputError, match="last 1 value of 'x0', which sequence 0 lacks"):
+        model.forecast(np.r_[values, [[np.nan]]], 2)
 
 
 @pytest.mark.parametrize(
