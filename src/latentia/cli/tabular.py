@@ -233,9 +233,8 @@ def _read(
     unused = set(sheet.names) - set(sheet.unindexed_names) - set(family)
     if isinstance(sheet.table, Table):
         unused |= sheet.table.dates
-    if (
-        arguments.command == "regimes" and not arguments.time
-    ):  # They may show that the newest rows come first.
+    # They may show that the newest rows come first.
+    if arguments.command == "regimes" and not arguments.time:
         unasked = [name for name in _dates(sheet) if name not in used]
         used += unasked
         if unasked:

@@ -267,9 +267,8 @@ def _statistics(state: State) -> Document | None:
         return None
     for place, family in enumerate(_plain(state["_model"])["emissions"]["families"]):
         own = statistics["emissions"][place]
-        if isinstance(own, list) and (
-            _is_gaussian(family) or "average_row" in family
-        ):  # Not a user's own tuple.
+        # Not a user's own tuple.
+        if isinstance(own, list) and (_is_gaussian(family) or "average_row" in family):
             names = _STUDENT if _is_gaussian(family) else _NEGATIVE_BINOMIAL
             statistics["emissions"][place] = dict(zip(names, own, strict=True))
     return dict(_by_path(statistics))

@@ -7,9 +7,8 @@ from latentia.families.regression.design import Design
 from latentia.models.fitted.table import AnyFittedTable
 
 _MOST_EQUATIONS, _MOST_TERMS = 8, 30
-_NOTABLE = (
-    0.3  # Of a slope's distance from the usual one: for one sd of its term, in residual sds or link units.
-)
+# Of a slope's distance from the usual one: for one sd of its term, in residual sds or link units.
+_NOTABLE = 0.3
 
 
 def coefficient_tables(fitted: AnyFittedTable) -> list[TextTable]:

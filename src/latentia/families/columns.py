@@ -64,9 +64,8 @@ class Columns:
     levels: tuple[tuple[Level, ...] | None, ...]  # For a coded column, what 0, 1, 2... stand for.
     inputs: tuple[InputColumn, ...] = ()
     scales: Mapping[int, Scale] = field(default_factory=dict)  # Of those that a block holds on one, by slot.
-    returns: Mapping[int, int] = field(
-        default_factory=dict
-    )  # For those that are log returns, the level's slot.
+    # For those that are log returns, the level's slot.
+    returns: Mapping[int, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)

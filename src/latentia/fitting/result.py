@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +10,8 @@ import numpy as np
 from latentia.core.errors import plural
 from latentia.core.statistics import merge
 from latentia.core.trees import take
-from latentia.families.base import mean_and_deviation
 from latentia.families.regression.base import Regression
+from latentia.fitting.automatic.lines import notes_on_bends
 from latentia.fitting.fit import Trial
 from latentia.fitting.screening.preparation import Prepared
 from latentia.models.fitted.diagnostics import Diagnostics
@@ -23,7 +22,6 @@ from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 
 _SORTING_MARGINALS = 50
-_TILED = 0.25  # Of a predictor's variance, that lies between the components.
 _TIE = 1 / 20  # In standard deviations. Closer means leave the order to the next column, not to noise.
 
 FittedTable = TypeVar("FittedTable", bound=FittedTableModel[Any, Any])
@@ -45,7 +43,7 @@ def finished(
     notes = [*trial.notes, *prepared.notes, *diagnostics.notes]
     notes += model.remarks(parameters, statistics, survey.n_distinct, is_labelled=survey.largest_label >= 0)
     if prepared.schema.predictors and model.n_components > 1 and survey.pool.bounds is None:
-        notes += _notes_on_bends(prepared, model, parameters)
+        notes += notes_on_bends(prepared.schema, model, parameters, survey.pool)
     if run.collapsed and not model.flaws(parameters, statistics.counts, statistics.squares).collapsed.any():
         notes.append(
             f"A {model.noun} has collapsed: the likelihood rests on rounding error. "
@@ -80,41 +78,14 @@ def finished(
     ).with_statistics(statistics)
 
 
-def _notes_on_bends(prepared: Prepared, model: TableModel, parameters: LatentParameters) -> list[str]:
-    """Lines that each hold their own stretch of a predictor may be pieces of one curve."""
-    schema, pool = prepared.schema, prepared.survey.pool
-    assert schema.predictors
-    weights, terms = (
-        model.responsibilities(parameters, pool) * pool.row_weights,
-        schema.predictors.matrix(pool)[1:],
-    )
-    means, deviations = mean_and_deviation(terms, pool.row_weights)
-    by_component = (terms - means[:, None]) @ weights.T
-    between = (
-        (by_component**2 / (weights.sum(axis=1) + 1e-300)).sum(axis=1)
-        / weights.sum()
-        / (deviations**2 + 1e-300)
-    )
-    allowed = schema.covariates.names if schema.covariates else ()
-    return [
-        f"The components hold different ranges of {term.name!r}, so they may be pieces of one curve. "
-        "Try its square or its log as a predictor, or it as a covariate too."
-        for term, share in zip(
-            compress(schema.predictors.terms, schema.predictors.kept), between, strict=True
-        )
-        if share > _TILED and term.level is None and term.name not in allowed
-    ][:1]
-
-
 def _natural_order(model: TableModel, parameters: LatentParameters) -> np.ndarray:
     """By the columns' means, first to last."""
     keys = []
     for marginal in model.marginals(parameters)[:_SORTING_MARGINALS]:
         tie = _TIE * np.hypot(marginal.deviations.mean(), marginal.means.std()) + 1e-300
         keys.append(np.rint((marginal.means - marginal.means.min()) / tie))
-    for family, own in model.emissions.paired(
-        Regression, take(parameters, 0).emissions
-    ):  # For lines that cross.
+    # For lines that cross.
+    for family, own in model.emissions.paired(Regression, take(parameters, 0).emissions):
         keys += [
             slopes
             for line in family.equations(own, defaultdict(str))[:1]

@@ -13,9 +13,8 @@ from latentia.models.latents.base import LatentParameters
 from latentia.models.latents.partitioned import TableModel
 
 _FEWEST_PAIRS = 3
-_MARGIN = (
-    4  # With this many times the least number of rows, a degenerate fit is not the fault of their number.
-)
+# With this many times the least number of rows, a degenerate fit is not the fault of their number.
+_MARGIN = 4
 
 
 def why_unsupported(model: TableModel, survey: Survey) -> str | None:

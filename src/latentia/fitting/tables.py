@@ -291,9 +291,8 @@ class TableSpecification(Specification[Prepared, TableSearcher, TableModel, Fitt
     def _plain_structures(self, n_columns: int, prepared: Prepared) -> list[str]:
         """Those that the rows can support, at a cost that suits a default."""
         if n_columns == 1:
-            return (
-                ["full"] if prepared.schema.predictors else ["full", "tied"]
-            )  # Tied lines would pave a band.
+            # Tied lines would pave a band.
+            return ["full"] if prepared.schema.predictors else ["full", "tied"]
         survey = prepared.survey
         n_rows = min(survey.data.total_weight / survey.row_weight, survey.n_distinct)
         n_markers = sum(field.point is not None for field in prepared.schema.fields)

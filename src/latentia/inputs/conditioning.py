@@ -28,9 +28,8 @@ class Conditions:
     is_grouped: bool = False
     lags: int = 0
     changes: Mapping[int, str] = field(default_factory=dict)
-    is_ordered: bool = (
-        False  # Whether states follow a sequence from its start, so that no piece of it will do.
-    )
+    # Whether states follow a sequence from its start, so that no piece of it will do.
+    is_ordered: bool = False
     has_long_tails: bool = False  # Whether brief states may be only those.
     stand_apart: bool = False  # Whether states are to be levels, with gaps between them as between clusters.
 

@@ -26,9 +26,8 @@ def stacked(X: Rows, fitted: "Schema | None", has_lengths: bool) -> tuple[Rows, 
         return _column(list(X.strip().decode("latin-1"))), None
     if isinstance(X, str):
         return (X, None) if _is_file(X) else (_column(list(X.strip())), None)
-    if (
-        isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "OU"
-    ):  # scikit-learn refuses flat numbers.
+    # scikit-learn refuses flat numbers.
+    if isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "OU":
         return stacked(X.tolist(), fitted, has_lengths)
     if type(X).__module__.startswith(("numpy", "torch")) and len(shape := np.shape(X)) == 3:  # type: ignore[arg-type]
         return X.reshape(-1, shape[2]), np.full(shape[0], shape[1])  # type: ignore[union-attr]

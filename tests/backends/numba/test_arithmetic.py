@@ -59,9 +59,8 @@ def test_distances_and_scatter_with_missing_cells(diagonal, gaps):
         rng.normal(size=(2, 5, 9)),
     )
     covariances = roots @ roots.swapaxes(1, 2) * (np.eye(5) if diagonal else 1)
-    weights = rng.random((2, 700)) * np.array([[1], [0]]) + (
-        np.arange(700) % 9 == 0
-    )  # The second skips most rows.
+    # The second skips most rows.
+    weights = rng.random((2, 700)) * np.array([[1], [0]]) + (np.arange(700) % 9 == 0)
     ellipses = Ellipses(
         means[None], Precision.of((covariances.diagonal(axis1=1, axis2=2) if diagonal else covariances)[None])
     )

@@ -30,9 +30,8 @@ from latentia.families.resolution import Resolution
 _ROUNDING = 1e-14  # This share of each variance keeps a singular covariance factorable.
 _SINGULAR = 1e-12
 _THINNEST = 1e-3  # Of the pooled covariance. A small component that is narrower lines up by luck.
-_ASTRAY = (
-    3  # A given mean this many of the data's deviations from its rows is left to empty, and is reseeded.
-)
+# A given mean this many of the data's deviations from its rows is left to empty, and is reseeded.
+_ASTRAY = 3
 
 
 @dataclass(frozen=True)

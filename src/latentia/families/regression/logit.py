@@ -27,9 +27,8 @@ _FIRST_STEPS = 2
 class Logit:
     design: Design
     allowed: np.ndarray  # (..., L) the outcomes that can occur
-    precision: float = (
-        0.0  # Of a normal prior on the standardised slopes, around their mean over the outcomes.
-    )
+    # Of a normal prior on the standardised slopes, around their mean over the outcomes.
+    precision: float = 0.0
     prior_counts: np.ndarray | float = 0.0  # A Dirichlet prior's, as rows with average predictors.
 
     def __post_init__(self) -> None:

@@ -19,9 +19,8 @@ from latentia.models.latents.markov import sequence_bounds
 
 # Wandering
 _HORIZON, _FEWEST_MOVES = 8, 30
-_SPREADING = (
-    1.8  # A move over the horizon against one step: 2.83 for a random walk, 1 for noise around levels.
-)
+# A move over the horizon against one step: 2.83 for a random walk, 1 for noise around levels.
+_SPREADING = 1.8
 # Dickey and Fuller's statistic is lower in 5% of random walks. For what looks like a price, in 1%.
 _UNIT_ROOT = {False: -2.86, True: -3.43}
 _AS_PROPORTIONAL = 0.1  # In log-likelihood for each row. Real prices' wild spells often come at low levels.
@@ -175,9 +174,8 @@ def _order(values: np.ndarray, bounds: np.ndarray, most: int) -> int | None:
     rows, size = np.flatnonzero(steps_within(bounds) >= most), len(values)
     stacked = np.vstack([values[:, rows - lag] for lag in [*range(1, most + 1), 0]])
     # In a Cholesky factor, each lag's columns hold what it explains beyond the earlier lags.
-    parts = np.linalg.cholesky(np.cov(stacked).reshape(len(stacked), -1) + 1e-9 * np.eye(len(stacked)))[
-        -size:
-    ]
+    covariance = np.cov(stacked).reshape(len(stacked), -1) + 1e-9 * np.eye(len(stacked))
+    parts = np.linalg.cholesky(covariance)[-size:]
     cost = size * size * np.log(len(rows)) / len(rows) + LEAST_GAIN / 2
     left = [own @ own.T for own in (parts[:, lags * size :] for lags in range(most + 1))]
     order = int(np.argmin([np.linalg.slogdet(own)[1] + lags * cost for lags, own in enumerate(left)]))

@@ -64,12 +64,8 @@ def _rival_families(plan: Plan, cells: Cells) -> list[tuple[int, list[Rival]]]:
         elif values.min() >= 0 and values.std() > _SKEWED * values.mean() and not (values % 1).any():
             choices = [(POISSON, LEAST_GAIN), (_OVERDISPERSED, LEAST_GAIN)]
         elif others.min() > 0 and others.std() > _SKEWED * others.mean():
-            choices = [
-                (
-                    _LOGNORMAL._replace(recoding=_LOGNORMAL.recoding._replace(points=own.points)),
-                    2 * LEAST_GAIN,
-                )
-            ]
+            logged = _LOGNORMAL.recoding._replace(points=own.points)
+            choices = [(_LOGNORMAL._replace(recoding=logged), 2 * LEAST_GAIN)]
         else:
             choices = []
         if choices:
@@ -85,11 +81,8 @@ def _predicts(name: str, entry: Entry) -> bool:
 
     Beside a skewed predictor, a log link may fit most rows best and give a few of them absurd means.
     """
-    block, size = (
-        entry.data.block,
-        1 if entry.data.block.labels is None else int(entry.data.block.labels.max()) + 1,
-    )
-    _, model, run = entry.fit(max(size, 1))
+    block = entry.data.block
+    _, model, run = entry.fit(1 if block.labels is None else int(block.labels.max(initial=0)) + 1)
     pairs = model.emissions.paired(Regression, take(run.parameters, 0).emissions)
     family, own = next(pair for pair in pairs if name in pair[0].columns.names)
     column = family.columns.names.index(name)

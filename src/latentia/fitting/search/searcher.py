@@ -47,9 +47,8 @@ class TableSearcher:
         survey, data = prepared.survey, prepared.survey.data
         if survey.is_complete and survey.distinct_rows.n_rows < survey.pool.n_rows:
             data = Dataset.of(survey.distinct_rows, n_jobs=options.n_jobs)
-        prepared.emissions(prepared.families).total_log_base(
-            data
-        )  # Remembered, since only the host can compute it.
+        # Remembered, since only the host can compute it.
+        prepared.emissions(prepared.families).total_log_base(data)
         return cls(
             Sampler(survey, rng, options.n_jobs), engine, options.n_init, data, data.on(options.backend)
         )

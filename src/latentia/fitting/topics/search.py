@@ -84,9 +84,8 @@ class TopicSearcher:
             start = None if suggested is None else model.starting_at(suggested, sample)
             return search(rough, racer, sample, self.rng, effort, start)[0]
         model.work.sweeps += sample.n_rows * self.n_init
-        widths = np.diff(
-            [*range(0, self.n_init, effort.width), self.n_init]
-        )  # A few at a time, to bound memory.
+        # A few at a time, to bound memory.
+        widths = np.diff([*range(0, self.n_init, effort.width), self.n_init])
         return best_of(
             rough.climb(racer, sample, model.initialize(sample, self.rng, width))[0] for width in widths
         )

@@ -22,9 +22,8 @@ from latentia.models.fitted.base import FittedModel
 from latentia.models.topics.base import TopicCounts, TopicModel, Topics
 from latentia.models.topics.held_out import hold_out, log_chances
 
-_DOUBT = (
-    10  # Words of no topic that a document is taken to have besides, so that a tiny one is never typical.
-)
+# Words of no topic that a document is taken to have besides, so that a tiny one is never typical.
+_DOUBT = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -168,9 +168,8 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
 
     def penalty(self, parameters: LP, statistics: LS) -> Penalty:
         counts, squares = statistics.counts, statistics.squares
-        n_flattering = (
-            self.n_parameters(take(parameters, [0])) if self.on_sample else 0
-        )  # Its rows are heavy.
+        # Its rows are heavy.
+        n_flattering = self.n_parameters(take(parameters, [0])) if self.on_sample else 0
         return self._degeneracy.penalty(
             self.flaws(parameters, counts, squares), counts, squares, n_flattering
         )
