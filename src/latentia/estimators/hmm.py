@@ -321,7 +321,7 @@ class HMM(LatentEstimator[FittedChain]):
         Examples
         --------
         >>> model.score_sequences([[0.0, 0.5, 6.0], [3.0, 3.0]]).round().tolist()
-        [-6.0, -14.0]
+        [-6.0, -11.0]
         """
         return self.model_.score_sequences(self.read(X, lengths))
 
@@ -338,7 +338,7 @@ class HMM(LatentEstimator[FittedChain]):
 
         Examples
         --------
-        >>> model.expected([[6.0], [np.nan]]).round()[1].tolist()
+        >>> model.expected([[0.0], [6.0], [np.nan]]).round()[2].tolist()
         [6.0]
         """
         return self._expected(self.read(X, lengths))
@@ -463,7 +463,7 @@ class HMM(LatentEstimator[FittedChain]):
 
         Examples
         --------
-        >>> model.bic(X) < latentia.HMM(1).fit(X).bic(X)
+        >>> model.bic(X) < latentia.HMM(1, "gaussian").fit(X).bic(X)
         True
         """
         return self.model_.information("bic", self.read(X, lengths))

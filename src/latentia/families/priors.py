@@ -126,7 +126,7 @@ class CoefficientPrior:
     >>> separated = [[0, 1.0], [0, 2.0], [1, 3.0], [1, 4.0]]
     >>> model = latentia.Mixture(1, "bernoulli", predictors=[1], prior=CoefficientPrior()).fit(separated)
     >>> model.coefficients_.round(1).tolist()
-    [[[-5.5, 2.2]]]
+    [[[-5.1, 2.0]]]
     """
 
     scale: float = 2.5

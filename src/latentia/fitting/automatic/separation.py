@@ -21,9 +21,9 @@ _MOST_CONFUSED = 0.2  # Of the rarer state's rows.
 _PERSISTENT = 0.3  # Of the way from a state's share of the rows to 1, for its chance of staying.
 _MINOR = 0.1  # A component this much smaller than another may be its tail.
 # Its excess scatter against its squared distance, and the rows before it against its own.
-_HALO, _STEEP = (1.0, 2.0)
+_HALO, _STEEP = 1.0, 2.0
 # Between two cells' centres, in their two radii. Neighbours in a cloud have under 1.8.
-_GAP, _FEWEST_IN_CLUMP = (2.2, 4)
+_GAP, _FEWEST_IN_CLUMP = 2.2, 4
 
 
 class Pair(NamedTuple):
