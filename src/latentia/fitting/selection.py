@@ -26,6 +26,7 @@ from latentia.fitting.repair import Fit, Fitter, NotFiniteError
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.searcher import TableSearcher
 from latentia.models.latents.base import LatentParameters
+from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel, information
 
 CRITERIA = ("bic", "aic", "icl")
@@ -34,6 +35,7 @@ _PATIENCE = 3  # "auto" stops this many components past the best.
 MOST_AUTOMATIC = 200
 _KEPT_CELLS = 20_000
 _FEW_CANDIDATES, _FEW_CELLS = 12, 20_000  # Within both, every sound candidate gets the full search.
+_NEAR = 2  # Components past the best.
 _SCREENING_GAP = 30.0
 _CONTENTION = 12.0  # A short fit may be this far behind on the criterion and still win.
 _MOST_CONTENDERS = 10
@@ -95,7 +97,8 @@ class Selection:
         is_small = len(self.contenders) <= _FEW_CANDIDATES and data.n_rows * len(data.missing) <= _FEW_CELLS
         if len(structures) == 1 and is_small:
             for size in [size for size, own in self.contenders.items() if own.is_sound]:
-                self._try(size, Stage.FINAL)
+                if counts or not self._is_slow_and_far(size):
+                    self._try(size, Stage.FINAL)
         while contest := self._next_contest(Stage.FINAL if len(structures) == 1 else Stage.CHALLENGED):
             self._try(*contest)
         best, *others = (self.contenders[size] for size in self._ranking())
@@ -126,6 +129,12 @@ class Selection:
             if recent and all(own.fit.run.collapsed for own in recent):
                 return
             yield count
+
+    def _is_slow_and_far(self, size: Size) -> bool:
+        """Spare lines, logits and states take hundreds of steps to settle, in each run of a search."""
+        model = self.contenders[size].fit.model
+        is_plain = type(model) is MixtureModel and not model.emissions.line_size
+        return not is_plain and size.n_components > self._ranking()[0].n_components + _NEAR
 
     def _next_contest(self, stage: Stage) -> tuple[Size, Stage] | None:
         """The leader gets the full search, and whatever might still beat it gets as far as `stage`."""

@@ -2,13 +2,13 @@
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit, log_expit
 
 from latentia.families.linear import FAINTEST_TAIL
-from latentia.families.regression.laws import Cells, Derivatives, Law
+from latentia.families.regression.laws import BinomialLaw, Cells, Derivatives, Law
 
 _STEP = 1e-3  # Of a central difference, in one row's standard errors.
 _LEAST_CURVATURE = 0.02  # Of the complete cell's. With less, a step would be longer than its parabola holds.
+_LOGISTIC, _NOT_EXTRA, _NO_DISPERSION = BinomialLaw(), Cells(np.zeros(1), 1.0), np.ones(1)
 
 
 def censored(
@@ -69,11 +69,15 @@ def truncated(law: Law, cells: Cells, eta: np.ndarray, dispersion: np.ndarray, p
 
 def inflated(own: Derivatives, is_zero: np.ndarray, log_odds: np.ndarray) -> tuple[Derivatives, Derivatives]:
     """With extra zeros, whose chance has these `log_odds`. The second derivatives are in those."""
-    evidence = log_odds - own.log_density  # That a zero is an extra one. Its `log_base` is 0.
-    drawn, chance = np.where(is_zero, expit(-evidence), 1), expit(log_odds)
-    log_density = own.log_density + log_expit(-log_odds) - is_zero * log_expit(-evidence)
+    zeros = np.flatnonzero(is_zero)
+    prior = _LOGISTIC.derivatives(_NOT_EXTRA, log_odds, _NO_DISPERSION)
+    evidence = log_odds[..., zeros] - own.log_density[..., zeros]  # Of an extra zero, whose `log_base` is 0.
+    log_drawn = _LOGISTIC.derivatives(_NOT_EXTRA, evidence, _NO_DISPERSION).log_density
+    log_density, drawn = own.log_density + prior.log_density, np.ones_like(log_odds)
+    log_density[..., zeros] -= log_drawn
+    drawn[..., zeros] = np.exp(log_drawn)
     counts = Derivatives(log_density, *(drawn * derivative for derivative in own[1:]))
-    return counts, Derivatives(log_density, 1 - drawn - chance, chance * (1 - chance))
+    return counts, Derivatives(log_density, 1 - drawn + prior.slope, prior.curvature)
 
 
 def log_chance_of(law: Law, cells: Cells, eta: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
