@@ -108,6 +108,14 @@ def test_levels_with_an_open_end_are_in_order_and_durations_are_numbers(facts):
     )
 
 
+def test_repeated_lists_add_up_and_one_family_for_all_spares_dates(facts):
+    FAITHFUL[:96].assign(day=MONTHS.strftime("%Y-%m-%d"), turn=np.arange(96) % 7).to_csv("t.csv", index=False)
+    options = ["--family", "gaussian", "--predictors", "waiting", "--predictors", "turn"]
+    found = facts("cluster", "t.csv", "-k", 1, *options)
+    assert found["predictor_names"] == ["intercept", "waiting", "turn"]
+    assert (found["columns"], found["left_out"]) == ({"eruptions": "gaussian"}, {"day": "it holds dates"})
+
+
 def test_unclear_dates_stop_only_a_command_that_orders_by_them(run, facts):
     FAITHFUL[:96].assign(day=MONTHS.strftime("%d/%m/%Y")).to_csv("t.csv", index=False)
     assert facts("cluster", "t.csv", "-k", 1)["left_out"] == {"day": "it holds dates"}

@@ -91,8 +91,10 @@ def parser() -> argparse.ArgumentParser:
     )
 
     for own in (cluster, regimes, impute):
-        own.add_argument("--columns", metavar="a,b", help="use only these columns")
-        own.add_argument("--exclude", metavar="a,b", help="keep these columns out of the model")
+        own.add_argument("--columns", action="append", metavar="a,b", help="use only these columns")
+        own.add_argument(
+            "--exclude", action="append", metavar="a,b", help="keep these columns out of the model"
+        )
         own.add_argument(
             "--family",
             action="append",
@@ -125,8 +127,10 @@ def parser() -> argparse.ArgumentParser:
         "--time", metavar="COL", help="what orders a sequence's rows (default: the file's order)"
     )
     for own, what in ((cluster, "the segments' shares"), (regimes, "the moves between states")):
-        own.add_argument("--predictors", metavar="a,b", help="regress the other columns on these")
-        own.add_argument("--covariates", metavar="a,b", help=f"let {what} depend on these")
+        own.add_argument(
+            "--predictors", action="append", metavar="a,b", help="regress the other columns on these"
+        )
+        own.add_argument("--covariates", action="append", metavar="a,b", help=f"let {what} depend on these")
     cluster.add_argument("--group", metavar="COL", help="rows with the same value here share one segment")
     regimes.add_argument(
         "--lags", type=_from(0), metavar="N", help="regress on so many earlier rows (default: chosen)"

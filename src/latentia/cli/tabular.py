@@ -211,9 +211,8 @@ def _read(
         name: "auto" for name in used if arguments.columns and name in chosen
     }
     if common:
-        modelled = [
-            name for name in used if name not in needed and (name in family or name in sheet.unindexed_names)
-        ]
+        ordinary = set(sheet.unindexed_names) - set(_dates(sheet))
+        modelled = [name for name in used if name not in needed and (name in family or name in ordinary)]
         family |= dict.fromkeys(modelled, common)
     family |= {name: own or "auto" for name, own in families.items()}
     if isinstance(sheet.table, LargeTable):
@@ -250,9 +249,9 @@ def _dates(sheet: Sheet) -> list[str]:
     ]
 
 
-def _listed(text: str | None, sheet: Sheet) -> list[str]:
-    """From a,b. One column's own name may have a comma."""
-    typed = [text] if text in sheet.names else (text or "").split(",")
+def _listed(texts: list[str] | None, sheet: Sheet) -> list[str]:
+    """From each a,b. One column's own name may have a comma."""
+    typed = [name for text in texts or () for name in ([text] if text in sheet.names else text.split(","))]
     return [sheet.column(name) for name in typed if name and name.strip()]
 
 
