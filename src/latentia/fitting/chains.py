@@ -9,15 +9,14 @@ from latentia.core.domains import as_numbers, check_all
 from latentia.core.errors import InputError
 from latentia.engine import settings
 from latentia.families.gaussian.elliptical import Elliptical
-from latentia.families.wrappers.recoded import recoding_of
 from latentia.fitting.automatic import dynamics
-from latentia.fitting.automatic.columns import Cells
+from latentia.fitting.automatic.columns import MEASURED, Cells
 from latentia.fitting.automatic.rivals import Contest
 from latentia.fitting.priors import Priors
 from latentia.fitting.screening.preparation import Prepared
 from latentia.fitting.tables import TableSpecification, cells_of, refuse_averages
 from latentia.inputs.fields import CHANGES, MOST_LAGS, RETURNS
-from latentia.inputs.layout import Choice, Plan
+from latentia.inputs.layout import Plan
 from latentia.inputs.opening import Input
 from latentia.inputs.schema import Schema
 from latentia.models.fitted.markov import FittedChain
@@ -139,7 +138,7 @@ def _with_changes(plan: Plan, changes: dict[int, str]) -> Plan:
         if (own := choices.get(place)) is None:
             raise InputError(f"Column {plan.names[place]!r} is not modelled, so it has no changes to take")
         if own.is_automatic:
-            choices[place] = Choice(recoding_of("gaussian"), "measurements", None)
+            choices[place] = MEASURED
         elif own.levels or (kind == RETURNS and not isinstance(own.recoding.family, Elliptical)):
             raise InputError(
                 f"The {kind} of column {plan.names[place]!r} cannot be {own.recoding.title}. "

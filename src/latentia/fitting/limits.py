@@ -6,8 +6,6 @@ from latentia.fitting import shrinkage
 from latentia.fitting.screening.survey import Survey
 from latentia.fitting.search import many_components
 from latentia.fitting.search.many_components import has_many_components
-from latentia.models.latents.conditional import ConditionalMixture
-from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel
 
 # Of one run's covariances. A search holds about 25 times as much, which with no more rows than columns
@@ -18,8 +16,7 @@ _MOST_SHRUNK_BYTES = 50e6
 def refuse_if_too_large(model: TableModel, survey: Survey, is_searched: bool, may_repair: bool) -> None:
     """`model` is the largest candidate."""
     if has_many_components(model):
-        is_plain = isinstance(model, MixtureModel) and not isinstance(model, ConditionalMixture)
-        if model.has_user_code or model.emissions.line_size or not is_plain:
+        if model.has_user_code or not model.is_plain_mixture:
             raise InputError(
                 "A hidden Markov model, or a mixture with your own family, predictors, covariates or groups, "
                 "can have at most "

@@ -26,7 +26,6 @@ from latentia.fitting.repair import Fit, Fitter, NotFiniteError
 from latentia.fitting.search.many_components import has_many_components
 from latentia.fitting.search.searcher import TableSearcher
 from latentia.models.latents.base import LatentParameters
-from latentia.models.latents.mixture import MixtureModel
 from latentia.models.latents.partitioned import TableModel, information
 
 CRITERIA = ("bic", "aic", "icl")
@@ -132,8 +131,7 @@ class Selection:
 
     def _is_slow_and_far(self, size: Size) -> bool:
         """Spare lines, logits and states take hundreds of steps to settle, in each run of a search."""
-        model = self.contenders[size].fit.model
-        is_plain = type(model) is MixtureModel and not model.emissions.line_size
+        is_plain = self.contenders[size].fit.model.is_plain_mixture
         return not is_plain and size.n_components > self._ranking()[0].n_components + _NEAR
 
     def _next_contest(self, stage: Stage) -> tuple[Size, Stage] | None:

@@ -46,7 +46,8 @@ class Design:
     def of(cls, terms: Sequence[Term], blocks: Source[Block], pool: Block) -> "Design":
         """Measured on all the rows, since the `pool` may lack a rare level."""
         raw = cls(tuple(terms), np.zeros(len(terms)), np.ones(len(terms)), np.ones(len(terms), bool))
-        centre, spread = mean_and_deviation(raw.matrix(pool)[1:], pool.row_weights * raw.is_complete(pool))
+        values = raw.matrix(pool)[1:]
+        centre, spread = mean_and_deviation(values, pool.row_weights * raw.is_complete(pool))
         rough = replace(raw, centre=centre, spread=np.where(raw._is_number & (spread > 0), spread, 1))
         gram = blocks.fold(
             lambda block: rough.grams(block, block.row_weights * rough.is_complete(block)), merge
@@ -59,9 +60,7 @@ class Design:
         varies = (covariance.diagonal() > _ALIASED * gram.diagonal()[1:]) & (spread > 1e-14 * np.abs(centre))
         kept = _independent(covariance, varies)
         # One wild value would leave the other rows of a predictor all but equal.
-        low, middle, high = np.quantile(
-            raw.matrix(pool)[1:, :: max(pool.n_rows // 1000, 1)], [0.1, 0.5, 0.9], axis=1
-        )
+        low, middle, high = np.quantile(values[:, :: max(pool.n_rows // 1000, 1)], [0.1, 0.5, 0.9], axis=1)
         is_wild = raw._is_number & (high > low) & (spread > _WILD * (high - low))
         centre, spread = np.where(is_wild, middle, centre), np.where(is_wild, high - low, spread)
         return cls(raw.terms, centre, np.where(raw._is_number & kept, spread, 1), kept)

@@ -23,7 +23,7 @@ from latentia.families.regression.laws import LAWS, Cells, Cellwise, Derivatives
 from latentia.families.regression.logit import REACH
 from latentia.families.regression.newton import NormalEquations
 from latentia.families.wrappers.censored import Censored, censored_mean
-from latentia.families.wrappers.columnwise import Arrays, Columnwise
+from latentia.families.wrappers.columnwise import Arrays, Columnwise, unwrapped
 from latentia.families.wrappers.counts import Truncated, ZeroInflated, without_point
 from latentia.families.wrappers.recoded import PointMasses
 
@@ -327,7 +327,7 @@ class GeneralizedRegression(Regression[Arrays, Statistics], Newtonian[Arrays, St
 
     @cached_property
     def _plain(self) -> AnyFamily:
-        return self.family.inner if isinstance(self.family, Columnwise) else self.family
+        return unwrapped(self.family)
 
     @cached_property
     def _normal_copies(self) -> list[Elliptical[ArrayTree, ArrayTree]]:  # type: ignore[type-var]

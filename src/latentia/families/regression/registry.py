@@ -15,11 +15,11 @@ from latentia.families.regression.generalized import GeneralizedRegression
 from latentia.families.regression.laws import LAWS
 from latentia.families.regression.linear import LinearRegression
 from latentia.families.regression.multinomial import MultinomialRegression
-from latentia.families.wrappers.columnwise import Columnwise
+from latentia.families.wrappers.columnwise import unwrapped
 
 
 def kind_for(family: AnyFamily) -> type[Regression[Any, Any]] | None:
-    plain = family.inner if isinstance(family, Columnwise) else family
+    plain = unwrapped(family)
     if isinstance(plain, CustomFamily | FactorGaussian):
         return None
     if isinstance(family, Gaussian | Student):

@@ -122,6 +122,10 @@ def joined(by_column: Sequence[object]) -> Arrays:
     }
 
 
+def unwrapped(family: AnyFamily) -> AnyFamily:
+    return family.inner if isinstance(family, Columnwise) else family
+
+
 def evaluated(family: AnyFamily, parameters: ArrayTree, block: Block) -> tuple[np.ndarray, Collector]:
     """Any family's density, by the general route."""
     missing = block.missing_columns()

@@ -25,6 +25,8 @@ _MOST_SCALED = 200  # Columns. More are one kind of measurement, which should st
 _LARGEST_RATE = 200
 _OFTEN_STILL = 0.15  # Fewer steps with no change are days on which a market is closed, and no regime.
 _UNORDERED = "levels whose order the components do not follow"
+MEASURED = Choice(recoding_of("gaussian"), "measurements", None)
+OVERDISPERSED = Choice(recoding_of("negative_binomial"), "counts that vary more than Poisson's", None)
 POISSON = Choice(recoding_of("poisson"), "counts that vary as Poisson's do", None)
 
 
@@ -86,7 +88,7 @@ def as_plain(plan: Plan, wants_rates: bool) -> Plan:
         elif (are_whole and len(levels) <= _FEW_LEVELS) or any(isinstance(level, str) for level in levels):
             choices[place] = Choice(recoding_of("categorical"), reason, levels)
         else:
-            choices[place] = Choice(recoding_of("gaussian"), "measurements", None)
+            choices[place] = MEASURED
     return replace(plan, choices=choices)
 
 
@@ -134,9 +136,7 @@ def _judged(plan: Plan, cells: Cells, shares: np.ndarray, kept: frozenset[int]) 
             choices[place] = _measurement(recoding, *cells.seen(place, shares, recoding.points))
     for place in automatic(plan, "poisson", "negative_binomial"):
         if _is_overdispersed(*cells.seen(place, shares)):
-            choices[place] = Choice(
-                recoding_of("negative_binomial"), "counts that vary more than Poisson's", None
-            )
+            choices[place] = OVERDISPERSED
         else:
             choices[place] = POISSON
     return replace(plan, choices=choices)

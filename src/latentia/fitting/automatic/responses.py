@@ -8,7 +8,7 @@ import numpy as np
 from latentia.core.trees import take
 from latentia.families.regression.base import Regression
 from latentia.families.wrappers.recoded import recoding_of
-from latentia.fitting.automatic.columns import LEAST_GAIN, POISSON, Cells, automatic
+from latentia.fitting.automatic.columns import LEAST_GAIN, MEASURED, OVERDISPERSED, POISSON, Cells, automatic
 from latentia.fitting.automatic.rivals import Contest, Entry, Rival
 from latentia.inputs.layout import Choice, Plan
 
@@ -16,8 +16,6 @@ _MOST_CODES = 3  # With more, ordered numbers are regressed as they are.
 _MOST_CONTESTED = 4  # Columns.
 _WORST_ERROR = 2.0  # Times the variance.
 _SKEWED = 0.5  # Of the mean. Values that vary less look the same in logs.
-_MEASURED = Choice(recoding_of("gaussian"), "measurements", None)
-_OVERDISPERSED = Choice(recoding_of("negative_binomial"), "counts that vary more than Poisson's", None)
 _LOGNORMAL = Choice(recoding_of("lognormal"), "positive, with a spread that grows with the mean", None)
 
 
@@ -31,7 +29,7 @@ def for_regression(plan: Plan, keeps_scales: bool = False) -> Plan:
         levels = choices[place].levels or ()
         are_numbers = not any(isinstance(level, str) for level in levels)
         is_scale = are_numbers and len(levels) > _MOST_CODES and choices[place].reason != "unordered levels"
-        choices[place] = _MEASURED if is_scale else Choice(recoding_of("categorical"), "a few levels", levels)
+        choices[place] = MEASURED if is_scale else Choice(recoding_of("categorical"), "a few levels", levels)
     return replace(plan, choices=choices)
 
 
@@ -62,7 +60,7 @@ def _rival_families(plan: Plan, cells: Cells) -> list[tuple[int, list[Rival]]]:
         elif own.scale or place in plan.conditions.changes or not len(others):
             choices = []
         elif values.min() >= 0 and values.std() > _SKEWED * values.mean() and not (values % 1).any():
-            choices = [(POISSON, LEAST_GAIN), (_OVERDISPERSED, LEAST_GAIN)]
+            choices = [(POISSON, LEAST_GAIN), (OVERDISPERSED, LEAST_GAIN)]
         elif others.min() > 0 and others.std() > _SKEWED * others.mean():
             logged = _LOGNORMAL.recoding._replace(points=own.points)
             choices = [(_LOGNORMAL._replace(recoding=logged), 2 * LEAST_GAIN)]

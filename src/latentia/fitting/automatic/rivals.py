@@ -124,10 +124,11 @@ def _sampled(rows: Prepared) -> Input:
         return first if sum(own.n_rows for own in first) >= 10 * _SAMPLE else first + more
 
     chunks, samples = rows.source.chunks.fold(lambda own: [own], enough), []
+    share = _SAMPLE / sum(own.n_rows for own in chunks)
     for chunk in chunks:
         order = np.arange(chunk.n_rows) if chunk.order is None else chunk.order
         numbers = Block(np.empty((0, chunk.n_rows)), bounds=chunk.bounds, positions=chunk.first_row + order)
-        picked = thinned(numbers, _SAMPLE / sum(own.n_rows for own in chunks), 0, rows.survey.window)
+        picked = thinned(numbers, share, 0, rows.survey.window)
         samples.append(replace(chunk, order=picked.row_numbers - chunk.first_row, bounds=picked.bounds))
     samples = [own for own in samples if own.n_taken]
     return Input(MemorySource(samples, 1), sum(own.n_taken for own in samples), rows.source.head)

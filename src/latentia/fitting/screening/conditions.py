@@ -13,6 +13,7 @@ from latentia.families.regression.design import Design
 from latentia.fitting.screening.survey import Survey
 from latentia.inputs.conditioning import terms_of
 from latentia.inputs.schema import Schema
+from latentia.models.latents.markov import sequence_bounds
 
 
 def with_designs(schema: Schema, survey: Survey) -> Schema:
@@ -34,10 +35,10 @@ def notes_on_blanks(schema: Schema, blocks: Source[Block]) -> tuple[str, ...]:
         is_usable, lacks_predictor = ~schema.unusable(block), block.has_blank(given)
         lacks_lag = is_usable & block.has_blank(predictors) & ~lacks_predictor
         lacks_covariate = block.has_blank(covariates)
-        if block.bounds is not None and not schema.is_grouped:  # No move leads into a first row.
-            lacks_covariate &= is_usable & np.roll(is_usable, 1)
-            lacks_covariate[block.bounds[:-1]] = False
         is_chain = block.bounds is not None and not schema.is_grouped
+        if is_chain:  # No move leads into a first row.
+            lacks_covariate &= is_usable & np.roll(is_usable, 1)
+            lacks_covariate[sequence_bounds(block)[:-1]] = False
         return np.sum(
             [
                 is_usable,

@@ -19,7 +19,7 @@ from latentia.families.base import Marginal
 from latentia.families.binomial import Binomial
 from latentia.families.columns import Role
 from latentia.families.regression.base import Regression
-from latentia.families.wrappers.columnwise import Columnwise
+from latentia.families.wrappers.columnwise import unwrapped
 from latentia.inputs.schema import Schema
 from latentia.models.emissions import Emissions
 
@@ -105,7 +105,7 @@ def profiles_of(
 def _regressed(schema: Schema, family: Regression[Any, Any]) -> Iterator[Line]:
     """Its marginals are at the average predictors, where no component's rows need be."""
     columns, exposure = family.columns, family.columns.exposure
-    plain = family.family.inner if isinstance(family.family, Columnwise) else family.family
+    plain = unwrapped(family.family)
     for slot, name, levels in zip(columns.index.tolist(), columns.names, columns.levels, strict=True):
         if (point := (own := schema.fields[slot]).point) is not None:
             yield Line(

@@ -29,6 +29,10 @@ class ConditionalMixture(MixtureModel):
 
     logit: Logit | None = None
 
+    @property
+    def is_plain_mixture(self) -> bool:
+        return False
+
     # EM
 
     def log_weights(self, parameters: MixtureParameters) -> np.ndarray:

@@ -74,6 +74,10 @@ class MixtureModel(PartitionModel[MixtureParameters, MixtureStatistics]):
     def responsibilities(self, parameters: MixtureParameters, block: Block) -> np.ndarray:
         return self.posteriors(parameters, self.densities(parameters, block.missing_columns()), block)
 
+    @property
+    def is_plain_mixture(self) -> bool:
+        return not self.emissions.line_size
+
     def posteriors(self, parameters: MixtureParameters, densities: Densities, block: Block) -> np.ndarray:
         """`responsibilities`, from `densities` that serve many blocks."""
         return host.responsibilities(block, densities)

@@ -157,6 +157,11 @@ class PartitionModel(LatentModel[LP, LS], Searchable[LP, LS, Dataset]):
         )
 
     @property
+    def is_plain_mixture(self) -> bool:
+        """Whether its rows are independent, and conditional on nothing."""
+        return False
+
+    @property
     def _optimum_type(self) -> type[moves.Optimum]:
         return LineOptimum if self.emissions.line_size else moves.Optimum
 
